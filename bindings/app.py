@@ -1,17 +1,20 @@
 """All that this app gives the control plane."""
 
 from bindings.delivery import status
+from bindings.delivery.dependents import with_dependents
 from bindings.delivery.expiry import expiring_in
 from bindings.delivery.footprint import footprint, harbor_entries, harbor_waits, secrets_of
 from bindings.delivery.reconciler import BindingReconciler
 from bindings.harbor.retiring import end_forfeited
 from bindings.harbor.upkeep import keep_harbor
+from bindings.inventory.jobs import queue_scan
 from bindings.management import rbac
 from bindings.models import Admission, Placement, PullSecretBinding, Robot
 from bindings.pods.admission import AdmissionReconciler, look_for_policies
 from bindings.pods.stuck import StuckPodReconciler
 from bindings.records.bindings import BINDINGS
 from bindings.records.harbor_servers import HARBOR_SERVERS
+from bindings.records.inventory import PULL_SECRETS, WORKLOADS
 from bindings.records.registries import REGISTRIES
 from bindings.records.robots import ROBOTS
 from bindings.records.targets import TARGETS
@@ -36,9 +39,9 @@ def team_changed(team: Team, revision: int) -> None:
 
 
 APP = App(
-    kinds=[REGISTRIES, HARBOR_SERVERS, BINDINGS, TARGETS, ROBOTS],
+    kinds=[REGISTRIES, HARBOR_SERVERS, BINDINGS, TARGETS, ROBOTS, PULL_SECRETS, WORKLOADS],
     reconcilers=[BindingReconciler(), AdmissionReconciler(), StuckPodReconciler()],
-    chores=[refresh_registries, keep_harbor],
+    chores=[refresh_registries, keep_harbor, queue_scan],
     triggers=lambda cluster, catalog: [feed for one in SOURCES.values() for feed in one.triggers(cluster, catalog)],
     rules=rbac.RULES,
     features=rbac.FEATURES,
@@ -51,6 +54,7 @@ APP = App(
     restored=look_for_policies,
     secrets_of=secrets_of,
     footprint=footprint,
+    dependents=with_dependents,
     parting_entries=harbor_entries,
     waits=harbor_waits,
     grants=GRANTS,
@@ -59,12 +63,16 @@ APP = App(
         "stale_targets": ("gauge", "Targets that no pass is looking at."),
         "stuck_pods": ("gauge", "Pods that cannot pull for want of a reference."),
         "credential_checks": ("counter", "Checks of a login against a registry or a Harbor server."),
+        "workload_containers": ("gauge", "Containers at the last scan, by whether their next pull would work."),
+        "pull_secret_logins": ("gauge", "Logins in pull Secrets at the last scan, by whether the registry takes them."),
+        "scan_overdue_seconds": ("gauge", "How late the scheduled scan of a cluster is. 0 while it is on time."),
     },
-    metrics="bindings.delivery.metrics.fill",
+    metrics="bindings.metrics.fill",
     dashboard="bindings.admin.dashboard.fill",
     pages=[
         Page("namespace", "Find a namespace", "bindings.admin.namespaces.namespace_page", about="targets"),
         Page("explain", "Explain a pull", "bindings.admin.explain.explain_page", about="targets"),
+        Page("inventory", "Inventory", "bindings.admin.inventory.inventory_page", about="pull-secrets"),
     ],
     routes="bindings.api.routes",
     demo="bindings.management.demo.examples",

@@ -26,13 +26,14 @@ COMMANDS = {
     "sync": "run one full pass now",
     "rotate": "ask for new robots, tokens or a new certificate authority",
     "explain": "say why a pull works or fails",
+    "scan": "find every pull Secret, and every workload that could not pull",
     "token": "create, list or revoke API tokens",
     "rekey": "re-encrypt stored secrets under the first key",
     "backup": "copy the SQLite database",
     "import_sqlite": "fill a new database from a SQLite one",
     "rbac": "print the rights that Pullplane needs in a cluster",
 }
-PORTABLE = ("apply", "get", "delete", "sync", "rotate", "rbac", "cluster")
+PORTABLE = ("apply", "get", "delete", "sync", "rotate", "scan", "rbac", "cluster")
 
 
 def main() -> None:

@@ -57,6 +57,8 @@ class App:
     secrets_of: Callable[[Sequence[Record]], Mapping[str, int]] = lambda records: {}
     # For the delete page, where a cluster cannot be asked: each place, as "Cluster NAME", and what would be removed.
     footprint: Callable[[Record], Iterable[tuple[str, str]]] = lambda record: ()
+    # For a dry run over the named cluster: its `Entry` values, with `dependents` set on those that remove something.
+    dependents: Callable[[str, list[Any]], list[Any]] = field(default=lambda cluster, entries: entries, kw_only=True)
     # What the app must still clean up before this cluster's record can be removed.
     leftovers: Callable[[Cluster], list[str]] = lambda cluster: []
     # What deleting this cluster in this way would do outside it, and wait for: `Entry` and `records.waits.Wait` values.

@@ -16,6 +16,7 @@ ENCRYPTION_KEYS = environment.secret("ENCRYPTION_KEYS")
 INSTALLATION = environment.text("INSTALLATION")
 RESYNC_MINUTES = environment.number("RESYNC_MINUTES", 5)
 CHECK_MINUTES = environment.number("CHECK_MINUTES", RESYNC_MINUTES)
+SCAN_MINUTES = environment.number("SCAN_MINUTES", 60)
 WORKERS = environment.number("WORKERS", 3)
 WATCH_SECONDS = environment.number("WATCH_SECONDS", 30)
 WRITE_CONCURRENCY = environment.number("WRITE_CONCURRENCY", 8)
@@ -157,7 +158,8 @@ Q_CLUSTER = {
     "name": "pullplane",
     "orm": "default",
     "broker_class": "controlplane.engine.broker.Broker",
-    "workers": WORKERS,
+    # The one more is the scan's, which runs once at a time. So it never takes a worker from delivery.
+    "workers": WORKERS + 1,
     "queue_limit": 1,
     "timeout": 900,
     "retry": 3600,

@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from bindings.admin import spread
+from bindings.admin.findings import note_findings
 from bindings.harbor.loading import rotation_time
 from bindings.models import BindingReason, Life, PullSecretBinding, Robot, State, StuckPod, Target
 from bindings.records.bindings import BINDINGS
@@ -52,6 +53,7 @@ def fill(board: Board) -> None:
         board.note_if_troubled("Harbor server", server, "Check the server")
     _note_bindings(board, bindings)
     _note_stuck_pods(board, bindings)
+    note_findings(board)
     _note_robots(board, bindings)
     if bindings:
         clusters = list(CLUSTERS.visible(board.actor).only("name", "phase", "labels", "failures"))

@@ -6,7 +6,7 @@ from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from bindings.pods.explain import Question, explain
+from bindings.pods.explain import UNCONFIRMED, Question, explain
 from bindings.records.targets import TARGETS
 from controlplane.admin.base import actor_of
 from controlplane.admin.inputs import Name
@@ -40,5 +40,6 @@ def explain_page(request: HttpRequest) -> HttpResponse:
         except (InputError, Refusal, Unavailable) as error:
             form.add_error(None, str(error))
             status = 404 if getattr(error, "status", 0) == 404 else 200
-    context = {"title": "Explain a pull", "form": form, "answer": answer, **admin.site.each_context(request)}
+    context = {"title": "Explain a pull", "form": form, "answer": answer, "unconfirmed": UNCONFIRMED}
+    context |= admin.site.each_context(request)
     return TemplateResponse(request, "admin/bindings/explain.html", context, status=status)

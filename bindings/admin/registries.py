@@ -39,6 +39,7 @@ class RegistryAdmin(RecordAdmin):
         "Registry": ("name", "server", "aliases"),
         "Credential": ("auth", *dict.fromkeys(INPUTS)),
         "Check": ("check_credential", "check_image", "plain_http", "ca_bundle", "unverified"),
+        "Scan": ("ignore_images",),
     }
     shown_when = {
         name: ("auth", tuple(auth for auth, other in SOURCES.items() if name in other.names))

@@ -1,11 +1,12 @@
 from django.urls import path
 
-from bindings.api.views import ExplainView, SyncView
+from bindings.api.views import ExplainView, ScanView, SyncView
 from bindings.tokens import views as tokens
 
 urlpatterns = [
     path("api/v1/bindings/<str:name>/sync/", SyncView.as_view(), name="bindings-sync"),
     path("api/v1/explain/", ExplainView.as_view(), name="explain"),
+    path("api/v1/scan/", ScanView.as_view(), name="scan"),
     path("registry/<slug:name>/token", tokens.token, name="registry-token"),
     path("registry/<slug:name>/signing.crt", tokens.signing_certificate, name="registry-signing-certificate"),
 ]

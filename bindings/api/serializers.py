@@ -3,7 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from bindings.harbor.states import RobotState, describe
-from bindings.models import State
+from bindings.models import LoginState, PullState, State
 from bindings.records.bindings import BINDINGS
 from bindings.records.harbor_servers import HARBOR_SERVERS
 from bindings.records.registries import REGISTRIES
@@ -82,6 +82,7 @@ class RobotSerializer(serializers.Serializer[Any]):
 class VerdictSerializer(serializers.Serializer[Any]):
     image = serializers.CharField(allow_blank=True)
     ok = serializers.BooleanField()
+    pull = serializers.ChoiceField(PullState.values, help_text="unchecked if the registry has not confirmed it.")
     reason = serializers.CharField()
     message = serializers.CharField()
     fix = serializers.CharField(allow_blank=True)
@@ -92,3 +93,59 @@ class ExplanationSerializer(VerdictSerializer):
     """The verdict on the first image that fails, or else on the first image."""
 
     images = VerdictSerializer(many=True)
+
+
+class InventorySerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    cluster = serializers.CharField(source="cluster_name")
+    namespace = serializers.CharField()
+
+
+class PullSecretSerializer(InventorySerializer):
+    secret = serializers.CharField(allow_blank=True)
+    server = serializers.CharField(allow_blank=True, help_text="Empty for a Secret that is missing or has no login.")
+    username = serializers.CharField(allow_blank=True, help_text="Empty if it may itself be a token.")
+    fingerprint = serializers.CharField(allow_blank=True, help_text="The same for every copy of a login.")
+    managed_by = serializers.CharField(
+        source="shown_managed_by", allow_blank=True, help_text="binding/NAME, a tool's name, or nobody."
+    )
+    registry = serializers.CharField(source="shown_registry", allow_blank=True, help_text="Whose login this is.")
+    login_version = serializers.IntegerField(allow_null=True)
+    login = serializers.ChoiceField(LoginState.values)
+    reason = serializers.CharField(allow_blank=True)
+    message = serializers.CharField(allow_blank=True)
+    accounts = serializers.IntegerField(help_text="The ServiceAccounts that refer to the Secret.")
+    workloads = serializers.IntegerField(help_text="Those that refer to it and have an image that this login is for.")
+    account_names = serializers.ListField(child=serializers.CharField())
+    workload_names = serializers.ListField(source="used_by", child=serializers.CharField())
+    scanned_at = serializers.DateTimeField(source="observed_at")
+
+
+class WorkloadSerializer(InventorySerializer):
+    kind = serializers.CharField()
+    name = serializers.CharField()
+    container = serializers.CharField()
+    image = serializers.CharField(allow_blank=True)
+    account = serializers.CharField()
+    pull = serializers.ChoiceField(PullState.values)
+    secret = serializers.CharField(allow_blank=True, help_text="The one that pulls the image, or that is at fault.")
+    reason = serializers.CharField(source="shown_reason")
+    message = serializers.CharField(source="shown_message")
+    fix = serializers.CharField(source="shown_fix", allow_blank=True)
+    scanned_at = serializers.DateTimeField(source="observed_at")
+
+
+class ScanRequestSerializer(serializers.Serializer[Any]):
+    cluster = serializers.CharField(required=False)
+    namespace = serializers.CharField(required=False)
+    check_hosts = serializers.ListField(
+        child=serializers.CharField(), required=False, help_text="Registries to ask that are not on record."
+    )
+    emit_records = serializers.BooleanField(required=False)
+
+
+class ScanSerializer(serializers.Serializer[Any]):
+    healthy = serializers.BooleanField(help_text="Every cluster was read, and no workload would fail to pull.")
+    lines = serializers.ListField(child=serializers.CharField(), help_text="The same, as the command prints it.")
+    clusters = serializers.ListField(child=serializers.DictField())
+    records = serializers.CharField(allow_null=True, help_text="With emit_records: a manifest, as YAML.")

@@ -1,17 +1,20 @@
-from drf_spectacular.utils import OpenApiParameter, extend_schema
+from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from bindings.api.serializers import BindingSerializer, ExplanationSerializer
+from bindings.api.serializers import BindingSerializer, ExplanationSerializer, ScanRequestSerializer, ScanSerializer
+from bindings.inventory import requests as scans
 from bindings.pods.explain import Question, explain
 from bindings.records.bindings import BINDINGS
 from bindings.records.requests import request_sync
-from controlplane.api.base import Door
+from controlplane.api.base import Door, reading
 from controlplane.api.conditions import waiting
+from controlplane.api.operations import options_of
 from controlplane.api.schema import DRY_RUN, WAIT, errors
 from controlplane.api.serializers import PlanSerializer
 from controlplane.api.views import answer
 from controlplane.records import syncing
+from controlplane.records.fields import TextList
 
 QUESTION = ("cluster", "namespace", "pod", "image", "service_account")
 
@@ -44,3 +47,19 @@ class ExplainView(Door):
     def get(self, request: Request) -> Response:
         self.refuse_options_but(*QUESTION)
         return Response(explain(self.actor, Question(**request.query_params.dict())))
+
+
+class ScanView(Door):
+    subject = "Scan"
+
+    @extend_schema(
+        summary="Scan for pull Secrets and failing pulls, and answer when it has ended",
+        request=ScanRequestSerializer,
+        responses={200: ScanSerializer, **errors(413, 415)},
+        examples=[OpenApiExample("the whole fleet", {"emit_records": False}, request_only=True)],
+    )
+    def post(self, request: Request) -> Response:
+        options = options_of(self, ScanRequestSerializer())
+        with reading("check_hosts"):
+            options["check_hosts"] = TextList("check_hosts").parse(options.get("check_hosts", []))
+        return Response(scans.scan(self.actor, scans.Request(**options)))

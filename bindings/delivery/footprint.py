@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, When
 from django.template.defaultfilters import pluralize
 
+from bindings.delivery.dependents import depending_on
 from bindings.delivery.status import users_of
 from bindings.harbor.client import UNUSABLE
 from bindings.harbor.states import MOVED, stays_at
@@ -43,7 +44,8 @@ def footprint(record: Record) -> Iterator[tuple[str, str]]:
     )
     added = "the references and ServiceAccounts" if own.exists() else "the references"
     for cluster, count in secrets_of([record]).items():
-        yield f"Cluster {cluster}", f"{count:,} Secret{pluralize(count)}, and {added} that Pullplane added"
+        what = f"{count:,} Secret{pluralize(count)}, and {added} that Pullplane added"
+        yield f"Cluster {cluster}", "; ".join(filter(None, (what, depending_on(record, cluster))))
     for cluster, names in Admission.objects.values_list("cluster__name", "bindings"):
         if record.name in (names if isinstance(record, PullSecretBinding) else [cluster] * bool(names)):
             yield f"Cluster {cluster}", "Admission policies"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from bindings.inventory.workloads import CONTROLLERS
 from bindings.models import PullSecretBinding, Registry
 from bindings.pods.policies import GROUP
 from bindings.scope.when import feed_for
@@ -15,6 +16,7 @@ FEATURES = {
     "account-tokens": "for a Registry with auth: service_account",
     "admission": "for a cluster with admission",
     "pod-restarts": "for a cluster with restart_stuck_pods",
+    "scan": "for `scan` to read the templates of workloads",
     "acme": "for bindings with when: acme-http01",
 }
 RULES = [
@@ -29,6 +31,7 @@ RULES = [
     Rule("", "services", READ, "account-tokens"),
     Rule("", "serviceaccounts/token", ("create",), "account-tokens"),
     Rule("authentication.k8s.io", "tokenreviews", ("create",), "account-tokens"),
+    *(Rule(controller.group, controller.plural, ("list",), "scan") for controller in CONTROLLERS),
     Rule("acme.cert-manager.io", "challenges", READ, "acme"),
 ]
 
@@ -38,6 +41,7 @@ def needed_by_records() -> Iterator[Rule]:
         "account-tokens": Registry.objects.filter(auth="service_account").exists(),
         "admission": Cluster.objects.filter(admission=True).exists(),
         "pod-restarts": Cluster.objects.filter(restart_stuck_pods=True).exists(),
+        "scan": Cluster.objects.filter(scan=True).exists(),
     }
     yield from (rule for rule in RULES if in_use.get(rule.feature))
     for feed in {feed_for(when) for when in PullSecretBinding.objects.values_list("when", flat=True) if when}:

@@ -22,6 +22,12 @@ class Registry(Record):
     check_image = models.TextField(blank=True, help_text="Also check that it can pull this image.")
     plain_http = models.BooleanField("plain HTTP", default=False, help_text="Reach the registry without TLS.")
     ca_bundle = models.TextField("CA bundle", blank=True, help_text="Certificates to trust for it, as PEM.")
+    ignore_images = models.JSONField(
+        default=list,
+        db_default=[],
+        blank=True,
+        help_text="Its images that the scan does not judge. * matches anything.",
+    )
 
     # The sources' fields, which are declared in bindings/sources. A field with no column of its own is a `Setting`.
     settings = models.JSONField(default=dict, db_default={}, editable=False)

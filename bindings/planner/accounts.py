@@ -105,6 +105,7 @@ class AccountDiff:
             subjects=tuple(dict.fromkeys([*(edit.subject for edit in edits), *also_for])),
             destructive=Action.UNLINK in actions,
             superseded=self._superseded(account, edits) if account and Action.UNLINK in actions else (),
+            removes=tuple(edit.secret for edit in edits if edit.action is Action.UNLINK),
             installation=self.state.installation,
             edits=edits,
             found=account,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bindings.planner.desired import MANAGED_KEYS, Binding, Content, WantedSecret
-from bindings.planner.logins import describe_change, describe_keys, other_spellings
+from bindings.planner.logins import describe_change, describe_keys, other_spellings, servers_losing
 from bindings.planner.observed import OWNERSHIP_LABELS, Secret
 from bindings.planner.owners import MARKS, warn_of_owners
 from bindings.shapes import SHAPES
@@ -41,6 +41,7 @@ def update(
     logins = describe_change(found.contents.logins, content.logins, adopting=False, minted=wanted.credentials)
     if ADOPTED not in found.annotations:
         logins = [*logins, *describe_keys(other_spellings(found.contents.keys, content.servers), "goes")]
+    removes = servers_losing(found.contents.logins, content.logins, wanted.credentials)
     if retyped or found.immutable:
         data = dict.fromkeys(key for shape in SHAPES.values() for key in shape.keys) | content.patch["data"]
         return Replace(
@@ -49,11 +50,12 @@ def update(
             subjects=(subject,),
             patch={"metadata": metadata, "type": wanted.shape.type, "data": data},
             destructive=True,
+            removes=removes,
             **about(feed, found),
         )
     why = "; ".join(logins) or "its content differs"
     patch = {"metadata": metadata, **content.patch} if metadata else content.patch
-    return Patch(action=Action.UPDATE, why=why, subjects=(subject,), patch=patch, **about(feed, found))
+    return Patch(action=Action.UPDATE, why=why, subjects=(subject,), patch=patch, removes=removes, **about(feed, found))
 
 
 def _metadata_patch(binding: Binding, found: Secret) -> dict[str, Any]:
@@ -90,7 +92,16 @@ def adopt(feed: Feed[Secret], wanted: WantedSecret, content: Content, subject: S
     logins = describe_change(found.contents.logins, content.logins, adopting=True)
     kept = describe_keys(other_spellings(found.contents.keys, content.servers), "is kept in this Secret only")
     why = "; ".join([*logins, *kept, *warn_of_owners(found)])
-    return Patch(action=Action.ADOPT, why=why, subjects=(subject,), patch=patch, destructive=True, **about(feed, found))
+    removes = servers_losing(found.contents.logins, content.logins)
+    return Patch(
+        action=Action.ADOPT,
+        why=why,
+        subjects=(subject,),
+        patch=patch,
+        destructive=True,
+        removes=removes,
+        **about(feed, found),
+    )
 
 
 def delete(feed: Feed[Any], why: str, subject: Subject, found: Any, *, superseded: bool = False) -> Change:

@@ -17,9 +17,7 @@ def describe_change(old: Logins, new: Logins, *, adopting: bool, minted: frozens
     """Leaves out the routine for a Secret of ours: a new password, and a move to one of the `minted` credentials."""
     gone, renewed, replaced = [], [], defaultdict(list)
     for before in sorted(old):
-        covering = (one for one in new if covers(one.server, before.server))
-        after = max(covering, key=lambda one: (one.server == before.server, len(one.server), one), default=None)
-        if after is None:
+        if (after := _successor(before, new)) is None:
             gone.append(before.server)
         elif after.username != before.username:
             if adopting or after.credential not in minted:
@@ -37,6 +35,22 @@ def describe_change(old: Logins, new: Logins, *, adopting: bool, minted: frozens
         ),
         *([f"the password for {_listed(renewed)} changes"] if renewed else []),
     ]
+
+
+@functools.lru_cache(maxsize=256)
+def servers_losing(old: Logins, new: Logins, minted: frozenset[str] = frozenset()) -> tuple[str, ...]:
+    """The servers whose login goes, or becomes another user's. A move to a `minted` credential is routine."""
+    pairs = ((before, _successor(before, new)) for before in sorted(old))
+    return tuple(
+        before.server
+        for before, after in pairs
+        if after is None or (after.username != before.username and after.credential not in minted)
+    )
+
+
+def _successor(before: LoginDigest, new: Logins) -> LoginDigest | None:
+    covering = (one for one in new if covers(one.server, before.server))
+    return max(covering, key=lambda one: (one.server == before.server, len(one.server), one), default=None)
 
 
 @functools.lru_cache(maxsize=256)

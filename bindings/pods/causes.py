@@ -7,7 +7,8 @@ from functools import cached_property
 from bindings.delivery.verdict import NEW_LOGIN, NOT_GRANTED, RUN_A_PASS, Finding
 from bindings.models import PullSecretBinding, Registry, State, TargetReason
 from bindings.pods.keys import keys_of, secret_name_of
-from bindings.pods.pull import Outcome, Pull, PullReason
+from bindings.pods.pull import Pull
+from bindings.pods.reasons import Outcome, PullReason
 from bindings.records.requests import is_adoptable
 from bindings.registry.addresses import Image, config_keys, is_meant_for, key_matches
 from bindings.scope.grants import granted_registries, granted_server
@@ -40,7 +41,7 @@ class Causes:
     @cached_property
     def findings(self) -> list[Finding]:
         """What keeps a pass from bringing the Secret up to date, worst first."""
-        found, target = self.pull.facts.about(self.binding.pk, self.pull.cluster.pk), self.target
+        found, target = self.pull.context.facts.about(self.binding.pk, self.pull.cluster.pk), self.target
         if target and target.state == State.ERROR:
             fix = self._rotate if target.reason == TargetReason.ROBOT_DISABLED else MEND
             return [Finding(State.ERROR, target.reason, target.message, fix), *found]
@@ -66,7 +67,7 @@ class Causes:
             current = self.target and self.target.revision >= self.binding.revision and not self.findings
             outdated = PullReason.NO_MATCHING_KEY, f"The Secret {secret} has no login for {self.image} yet."
             return self._other_project() if current and not self._registries else self._held_up(*outdated)
-        if pull.pod and pull.pod.has_own_list:
+        if pull.has_own_list:
             message = f"The pod lists pull Secrets of its own, so it does not inherit {secret} from its account."
             fix = f"Add {secret} to its imagePullSecrets, or set admission on the cluster."
             return PullReason.OWN_LIST_OVERRIDES, message, fix

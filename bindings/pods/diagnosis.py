@@ -2,19 +2,18 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
-from bindings.models import PullSecretBinding
+from bindings.models import PullSecretBinding, PullState
 from bindings.pods.causes import Causes
 from bindings.pods.gaps import Gaps
-from bindings.pods.keys import keys_of
 from bindings.pods.probing import Probe
-from bindings.pods.pull import Outcome, Pull, PullReason
+from bindings.pods.pull import Pull
+from bindings.pods.reasons import Outcome, PullReason
 from bindings.registry.addresses import (
     DOCKER_HUB,
     Image,
     canonical,
-    is_meant_for,
     key_matches,
     normalize_server,
     parse_image,
@@ -37,22 +36,30 @@ class Verdict:
     fix: str
     # The checks that passed.
     steps: list[str]
+    # Differs from `ok` where the registry gave no verdict. `ok` then says only whether a login is on offer.
+    pull: PullState
 
 
 class Diagnosis:
     def __init__(self, pull: Pull, image: str) -> None:
         self.pull, self.text = pull, image
         self.steps: list[str] = []
+        # After `run`: the Secret that pulls the image, or else the one that is at fault.
+        self.secret = ""
+        # After `run`: why the registry could not confirm the verdict.
+        self.doubt: Outcome | None = None
+        # After `run`: whether a Secret offers a login for the image, and whether the verdict may name a record.
+        self.has_login, self.is_about_records = False, False
+        self.parsed, self._fault = _parse(image)
 
     def run(self) -> Verdict:
-        try:
-            self.image: Image = parse_image(self.text)
-        except InputError as error:
-            if self.pull.pod is None:
-                raise
-            return Verdict("", False, PullReason.INVALID_IMAGE_NAME, str(error), "Correct the pod's image.", [])
+        if self.parsed is None:
+            reason, fix = PullReason.INVALID_IMAGE_NAME, "Correct the pod's image."
+            return Verdict("", False, reason, self._fault, fix, [], PullState.FAILS)
+        self.image = self.parsed
         ok, (reason, message, fix) = self._walk()
-        return Verdict(str(self.image), ok, reason, message, fix, self.steps)
+        state = PullState.UNCHECKED if self.doubt else PullState.OK if ok else PullState.FAILS
+        return Verdict(str(self.image), ok, reason, message, fix, self.steps, state)
 
     def _walk(self) -> tuple[bool, Outcome]:
         pull = self.pull
@@ -62,23 +69,36 @@ class Diagnosis:
         who = f"The pod {pull.pod.name}" if pull.pod else f"A new pod of the account {pull.account_name}"
         self.steps.append(f"{who} refers to {', '.join(map(quoted, pull.references)) or 'no pull Secret'}.")
         read = {name: pull.logins(name) for name in pull.references}
-        faults = [found for found in read.values() if isinstance(found, tuple)]
-        if undecodable := next((fault for fault in faults if fault[0] == PullReason.SECRET_UNDECODABLE), None):
-            return False, undecodable
+        faults = {name: found for name, found in read.items() if isinstance(found, tuple)}
+        for name, fault in faults.items():
+            if fault[0] == PullReason.SECRET_UNDECODABLE:
+                self.secret = name
+                return False, fault
         usable = {name: found for name, found in read.items() if isinstance(found, dict)}
         if offering := {name: logins for name, logins in usable.items() if self._serves(logins)}:
-            self.steps.append(f"A login for {self.image.host} is in {', '.join(offering)}.")
-            ok, answer = self._probe.with_logins(list(offering.values()))
-            delivering = [causes for causes in self._causes if causes.secret in offering]
-            if answer[0] in (PullReason.LOGIN_REJECTED, PullReason.PULL_FORBIDDEN):
-                return ok, next(self._refusals(answer, delivering, list(offering)))
-            notes = (note for causes in delivering for note in causes.notes)
-            return ok, (answer[0], " ".join(dict.fromkeys([answer[1], *notes])), answer[2])
-        if anonymous := self._probe.without_login():
-            return anonymous
+            return self._with_logins(offering)
+        anonymous, self.doubt = self._probe.without_login()
+        if anonymous:
+            return anonymous[0] == PullReason.PULLABLE, anonymous
         if pull.pod and not self._covering and self.text in set(pull.pod.pulled_images) - set(pull.pod.failing_images):
-            return True, (PullReason.PULLED, f"The node has {self.image} already, with no login from a Secret.", "")
-        return False, next(self._failures(faults, usable))
+            self.doubt = PullReason.PULLED, f"The node has {self.image} already, with no login from a Secret.", ""
+            return True, self.doubt
+        self.is_about_records = True
+        cause = next(self._failures(list(faults.values()), usable))
+        self.secret = next((name for name, fault in faults.items() if fault[0] == cause[0]), "")
+        return False, cause
+
+    def _with_logins(self, offering: dict[str, dict[str, Login]]) -> tuple[bool, Outcome]:
+        self.steps.append(f"A login for {self.image.host} is in {', '.join(offering)}.")
+        answer, self.secret, self.doubt = self._probe.with_logins(offering)
+        delivering = [causes for causes in self._causes if causes.secret in offering]
+        notes = [note for causes in delivering for note in causes.notes]
+        refused = answer[0] in (PullReason.LOGIN_REJECTED, PullReason.PULL_FORBIDDEN)
+        self.has_login, self.is_about_records = True, refused or bool(notes)
+        if refused:
+            return False, next(self._refusals(answer, delivering, list(offering)))
+        ok = answer[0] in (PullReason.PULLABLE, PullReason.NOT_CHECKED)
+        return ok, (answer[0], " ".join(dict.fromkeys([answer[1], *notes])), answer[2])
 
     def _serves(self, keys: Iterable[str]) -> bool:
         return any(key_matches(key, self.image) for key in keys)
@@ -122,16 +142,13 @@ class Diagnosis:
 
     @cached_property
     def _bindings(self) -> list[PullSecretBinding]:
-        return list(filter(self._has_key, self.pull.catalog.all(PullSecretBinding).values()))
+        meant = self.pull.context.bindings_for(self.image)
+        return [binding for binding, keys in meant if self._serves(keys) or self._adopted_a_key(binding)]
 
-    def _has_key(self, binding: PullSecretBinding) -> bool:
-        pull, keys = self.pull, keys_of(binding, self.pull.catalog)
-        if self._serves(keys):
-            return True
-        if not any(is_meant_for(key, self.image) for key in keys) or not (target := pull.target_of(binding)):
-            return False
-        # A Secret that the binding adopted keeps its own spellings of the registry's host.
-        logins = pull.logins(target.secret) if target.secret_uid else None
+    def _adopted_a_key(self, binding: PullSecretBinding) -> bool:
+        """A Secret that the binding adopted keeps its own spellings of the registry's host."""
+        target = self.pull.target_of(binding)
+        logins = self.pull.logins(target.secret) if target and target.secret_uid else None
         return isinstance(logins, dict) and self._serves(logins)
 
     @cached_property
@@ -153,6 +170,15 @@ class Diagnosis:
             if (found := causes.of_missing_login()) and (only is None or found[0] in only):
                 self.steps.append(f"The {causes.label} covers {self.pull.namespace.name}.")
                 yield found
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str) -> tuple[Image | None, str]:
+    """The image, or what is wrong with its name."""
+    try:
+        return parse_image(text), ""
+    except InputError as error:
+        return None, str(error)
 
 
 def _near_miss(key: str, image: Image) -> str:

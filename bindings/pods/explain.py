@@ -4,10 +4,15 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from bindings.planner.observed import feeds_for
+from bindings.pods.checker import RegistryChecker
+from bindings.pods.context import ClusterContext
 from bindings.pods.diagnosis import Diagnosis, Verdict
+from bindings.pods.endpoints import Endpoints
 from bindings.pods.objects import PODS, read_pod
-from bindings.pods.pull import Pull
+from bindings.pods.pull import Pull, Viewer, read_account
+from bindings.pods.secrets import PullSecrets
 from bindings.records.targets import TARGETS
+from bindings.registry.addresses import parse_image
 from controlplane.access.actor import Actor
 from controlplane.access.scope import TeamScope
 from controlplane.engine.namespaces import Namespace
@@ -17,6 +22,7 @@ from controlplane.kube.client import Client, client_for
 from controlplane.models import Catalog, Cluster
 
 MAX_IMAGES = 10
+UNCONFIRMED = "The registry has not confirmed this, so the real pull may go either way."
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Question:
             raise InputError("Name either a pod, or an image and if you like a service account.")
         for name in filter(None, (self.pod, self.service_account)):
             check_dns_subdomain(name)
+        if self.image:
+            parse_image(self.image)
 
 
 def find_namespace(actor: Actor, catalog: Catalog, cluster_name: str, name: str) -> tuple[Cluster, Client, Namespace]:
@@ -72,10 +80,12 @@ def explain(actor: Actor, question: Question) -> dict[str, Any]:
             pod = read_pod(raw)
         name = pod.account if pod else question.service_account or "default"
         raw = client.get(SERVICE_ACCOUNTS, namespace.name, name)
-        account = feeds_for(catalog.installation).accounts.parse(raw) if raw else None
+        account = read_account(catalog.installation, raw) if raw else None
         images = list(dict.fromkeys([*pod.failing_images, *pod.images]))[:MAX_IMAGES] if pod else [question.image]
-        pull = Pull(actor, catalog, cluster, client, namespace, name, account, pod)
-        verdicts: list[Verdict] = [Diagnosis(pull, image).run() for image in images]
+        with RegistryChecker(Endpoints(catalog)) as checker:
+            context = ClusterContext(catalog, cluster, PullSecrets(client), checker, [namespace.name])
+            pull = Pull(context, Viewer.of(actor), namespace, name, account, pod=pod)
+            verdicts: list[Verdict] = [Diagnosis(pull, image).run() for image in images]
     except KubeError as error:
         raise _unavailable(actor, cluster, error) from None
     first = next((verdict for verdict in verdicts if not verdict.ok), verdicts[0])

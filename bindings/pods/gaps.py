@@ -8,8 +8,8 @@ from bindings.delivery.verdict import NOT_GRANTED
 from bindings.models import PullSecretBinding, Registry
 from bindings.pods.causes import serves
 from bindings.pods.probing import MAX_LOGINS, Probe
-from bindings.pods.pull import Outcome, Pull, PullReason
-from bindings.records.registries import REGISTRIES
+from bindings.pods.pull import Pull
+from bindings.pods.reasons import Outcome, PullReason
 from bindings.registry.addresses import Image
 from bindings.scope.coverage import coverage_of, why_uncovered
 from bindings.scope.grants import granted_registries
@@ -61,8 +61,12 @@ class Gaps:
         pull = self.pull
         covering = [binding for binding in self.bindings if not pull.why_uncovered(binding)]
         bound = {name for binding in covering for name in granted_registries(binding, pull.catalog)}
-        known = REGISTRIES.visible(pull.actor).exclude(phase=Phase.ERROR).exclude(name__in=bound).filter(deletion="")
-        candidates: list[Registry] = [registry for registry in known if serves(registry, self.image)]
+        candidates = [
+            registry
+            for name, registry in pull.catalog.all(Registry).items()
+            if pull.viewer.sees_registry(name) and name not in bound and serves(registry, self.image)
+            if registry.phase != Phase.ERROR and not registry.deletion
+        ]
         for registry in candidates[:MAX_LOGINS]:
             if (login := SOURCES[registry.auth].login(registry)) and probe.accepts(registry, login):
                 message = f"The Registry {registry.name} can pull it, but no binding gives it to {pull.namespace.name}."

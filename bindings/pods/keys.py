@@ -6,7 +6,7 @@ import json
 from bindings.models import HarborServer, PullSecretBinding, Registry
 from bindings.planner.desired import per_account_name
 from bindings.registry.addresses import config_keys
-from bindings.registry.dockerconfig import Login
+from bindings.registry.dockerconfig import Login, any_case
 from bindings.scope.registries import per_account_registry, servers_of
 from controlplane.errors import InputError
 from controlplane.kube.client import Json
@@ -23,8 +23,8 @@ def read_logins(secret: Json) -> dict[str, Login] | None:
         return None
     try:
         config = json.loads(base64.b64decode(secret["data"][name])) or {}
-        entries = (config.get("auths") or {}) if name == ".dockerconfigjson" else config
-        return {key: _login(entry or {}) for key, entry in entries.items()}
+        entries = (any_case(config).get("auths") or {}) if name == ".dockerconfigjson" else config
+        return {key: _login(any_case(entry or {})) for key, entry in entries.items()}
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise InputError("It cannot be decoded.") from None
 

@@ -46,7 +46,7 @@ def read_pod(raw: Json) -> Pod:
         *identify(metadata),
         account=spec.get("serviceAccountName") or "default",
         references=references,
-        has_own_list=bool(references) and _declares_references(metadata.get("managedFields")),
+        has_own_list=bool(references) and declares_references(metadata.get("managedFields")),
         images=tuple(dict.fromkeys(containers.values())),
         failing_images=tuple(dict.fromkeys(containers[name] for name in failing if name in containers)),
         pulled_images=tuple(containers[s["name"]] for s in states if s.get("imageID") and s["name"] in containers),
@@ -55,7 +55,7 @@ def read_pod(raw: Json) -> Pod:
     )
 
 
-def _declares_references(managers: list[Json] | None) -> bool:
+def declares_references(managers: list[Json] | None) -> bool:
     """managedFields are set before admission, so references that came from the account have no manager."""
     return not managers or any(
         "f:imagePullSecrets" in entry.get("fieldsV1", {}).get("f:spec", {}) for entry in managers

@@ -6,6 +6,7 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from bindings.delivery import reach, status
+from bindings.delivery.dependents import depending_on
 from bindings.delivery.expiry import expiring_tokens
 from bindings.delivery.footprint import harbor_entries, harbor_waits, project_entries
 from bindings.harbor.client import HarborReason
@@ -170,7 +171,7 @@ class BindingKind(RecordKind[PullSecretBinding]):
 
     def parting_notes(self, record: PullSecretBinding, deletion: str) -> list[str]:
         if deletion != Deletion.ORPHAN:
-            return []
+            return [f"{users}."] if (users := depending_on(record)) else []
         stay = "Its Secrets stay, and work until their credentials are changed or expire."
         catalog = Catalog()
         if per_account_registry(record, catalog):

@@ -17,6 +17,7 @@ from bindings.scope.registries import shared_key
 from bindings.sources import SOURCES
 from bindings.sources.chores import life_cycle_of
 from controlplane.access.actor import Actor
+from controlplane.kube.names import check_image_pattern
 from controlplane.models import Catalog, Cluster
 from controlplane.records import fields
 from controlplane.records.fields import Field
@@ -58,6 +59,7 @@ class RegistryKind(RecordKind[Registry]):
         fields.Text("check_image", parse_image),
         fields.Flag("plain_http"),
         fields.certificates("ca_bundle"),
+        fields.TextList("ignore_images", check_image_pattern),
     )
 
     def for_members(self, actor: Actor) -> QuerySet[Any]:
@@ -84,8 +86,11 @@ class RegistryKind(RecordKind[Registry]):
             draft.refuse("check_image", f"This image is not on {host}. Name one that is.")
 
     def verify(self, draft: Draft[Registry], catalog: Catalog) -> None:
-        SOURCES[draft.record.auth].prepare(draft)
-        life_cycle_of(draft.record, catalog).verify(draft)
+        source = SOURCES[draft.record.auth]
+        source.complete(draft, catalog)
+        if not draft.faults:
+            source.prepare(draft)
+            life_cycle_of(draft.record, catalog).verify(draft)
 
     def column_of(self, name: str) -> str:
         setting = getattr(Registry, name)

@@ -3,6 +3,7 @@
 An address may have been pasted with a login in it, so no error quotes an address.
 """
 
+import functools
 import ipaddress
 import re
 from collections.abc import Collection, Iterable
@@ -142,6 +143,7 @@ def parse_image(text: str) -> Image:
     return Image(host, repository, digest or tag or "latest")
 
 
+@functools.lru_cache(maxsize=8192)
 def key_matches(key: str, image: Image) -> bool:
     """Whether the kubelet offers the login under this key of a Docker config when it pulls the image."""
     authority, path = _split_key(key)

@@ -16,7 +16,7 @@ from bindings.registry.obstacles import Obstacle
 from bindings.registry.visit import Diverted, Visit
 from controlplane.errors import InputError
 
-_REFUSALS = (401, 403)
+REFUSALS = (401, 403)
 
 
 class Verdict(StrEnum):
@@ -41,6 +41,8 @@ class CheckResult:
     failed_login: bool = False
     # The answer was to the request for the image, so it may differ for another image.
     of_image: bool = False
+    # The registry serves the image even to a client whose login is wrong.
+    ignores_login: bool = False
 
 
 def check_login(
@@ -60,14 +62,14 @@ def check_login(
     try:
         host, wanted = _locate(server, image)
         if login:
-            _require_sendable(login)
+            require_sendable(login)
         with Session(ca_bundle=ca_bundle) as session:
-            return _Check(session, host, login, wanted, plain_http, timeout, probe).run()
-    except _Concluded as conclusion:
+            return Check(session, host, login, wanted, plain_http, timeout, probe).run()
+    except Concluded as conclusion:
         return conclusion.result
 
 
-class _Concluded(Exception):
+class Concluded(Exception):
     """Ends the check from any of its steps."""
 
     def __init__(self, verdict: Verdict, message: str, **details: Any) -> None:
@@ -79,30 +81,30 @@ def _locate(server: str, image: str) -> tuple[str, Image | None]:
     try:
         host = canonical(normalize_server(server)).partition("/")[0]
     except InputError as error:
-        raise _Concluded(Verdict.UNREACHABLE, str(error)) from None
+        raise Concluded(Verdict.UNREACHABLE, str(error)) from None
     if not image:
         if "*" in host:
-            raise _Concluded(Verdict.UNREACHABLE, f"{host} is a pattern. Set check_image to an image on one such host.")
+            raise Concluded(Verdict.UNREACHABLE, f"{host} is a pattern. Set check_image to an image on one such host.")
         return host, None
     try:
         wanted = parse_image(image)
         if wanted.host == DOCKER_HUB != host and f"{DOCKER_HUB}/" not in image and "*" not in host:
             wanted = parse_image(f"{host}/{image.strip()}")
     except InputError as error:
-        raise _Concluded(Verdict.NOT_FOUND, str(error)) from None
+        raise Concluded(Verdict.NOT_FOUND, str(error)) from None
     if not covers(host, wanted.host.lower()):
-        raise _Concluded(Verdict.NOT_FOUND, f"{wanted} is not on {host}. Set check_image to an image that is.")
+        raise Concluded(Verdict.NOT_FOUND, f"{wanted} is not on {host}. Set check_image to an image that is.")
     return (wanted.host if "*" in host else host), wanted
 
 
-def _require_sendable(login: Login) -> None:
+def require_sendable(login: Login) -> None:
     try:
         clean_login(login.username, login.password)
     except InputError as error:
-        raise _Concluded(Verdict.REJECTED, str(error)) from None
+        raise Concluded(Verdict.REJECTED, str(error)) from None
 
 
-class _Check:
+class Check:
     def __init__(
         self,
         session: Session,
@@ -126,7 +128,7 @@ class _Check:
     def run(self) -> CheckResult:
         try:
             return self._conclude()
-        except _Concluded as conclusion:
+        except Concluded as conclusion:
             return replace(conclusion.result, of_image=self._at_image)
         except Untrusted as error:
             verdict, cause = Verdict.UNTRUSTED, error.args[0]
@@ -151,7 +153,7 @@ class _Check:
             proved = self._log_in(challenge)
             if self._image:
                 self._require_image(self._pull(challenge, self._login, accepted=True), proved)
-                proved = proved or self._pull(challenge, None).status in _REFUSALS
+                proved = proved or self._pull(challenge, None).status in REFUSALS
         else:
             raise self._blocked(ping) if ping.status == 403 else self._inconclusive(ping)
         if self._assumed:
@@ -174,20 +176,20 @@ class _Check:
             if response.status == 401:
                 raise self._rejected(self._describe(response))
         self._require_image(response, proved=False)
-        return bool(challenge and self._login and self._pull(challenge, None).status in _REFUSALS)
+        return bool(challenge and self._login and self._pull(challenge, None).status in REFUSALS)
 
     def _challenge(self, response: Response) -> Challenge | None:
         challenge = answers.challenge_in(response) if response.status == 401 else None
         if challenge and not self._login:
             if challenge.bearer and self._image and self._pull(challenge, None).status == 200:
-                raise _Concluded(Verdict.OPEN, f"{self._host} lets anyone pull {self._image}.")
-            raise _Concluded(Verdict.REJECTED, f"{self._host} asks for a login. Give a user name and a password.")
+                raise Concluded(Verdict.OPEN, f"{self._host} lets anyone pull {self._image}.")
+            raise Concluded(Verdict.REJECTED, f"{self._host} asks for a login. Give a user name and a password.")
         return challenge
 
     def _log_in(self, challenge: Challenge) -> bool:
-        """True if the login was accepted, False if any login would have been. Raises _Concluded if it is refused."""
+        """True if the login was accepted, False if any login would have been. Raises Concluded if it is refused."""
         if not challenge.bearer:
-            self._require_accepted(self._fetch("GET", self._root, _basic(self._login)))
+            self._require_accepted(self._fetch("GET", self._root, basic(self._login)))
             return True
         # With a scope, Harbor answers a wrong password with an anonymous token. With none, it answers 401.
         response = self._ask_realm(challenge, self._login)
@@ -219,7 +221,7 @@ class _Check:
     def _pull(self, challenge: Challenge, login: Login | None, *, accepted: bool = False) -> Response:
         self._at_image = True
         if not challenge.bearer:
-            return self._manifest(_basic(login), may_repeat=accepted or not login)
+            return self._manifest(basic(login), may_repeat=accepted or not login)
         assert self._image
         response = self._ask_realm(challenge, login, f"repository:{self._image.repository}:pull")
         return self._manifest(f"Bearer {self._token(response)}") if response.status == 200 else response
@@ -235,7 +237,7 @@ class _Check:
 
     def _fetch(self, method: str, url: str, authorization: str = "", *, may_leave: bool = False) -> Response:
         """Ends the check at an answer that names a firewall, a lock-out or a rate limit."""
-        self._sent_login |= bool(self._login) and authorization == _basic(self._login)
+        self._sent_login |= bool(self._login) and authorization == basic(self._login)
         response = self._visit.fetch(method, url, authorization, may_leave=may_leave)
         if obstacle := obstacles.obstacle_in(response, self._secrets):
             raise self._obstructed(response, obstacle, failed_login=obstacle is Obstacle.LOCKED_OUT)
@@ -244,11 +246,11 @@ class _Check:
     def _ask_realm(self, challenge: Challenge, login: Login | None, scope: str = "") -> Response:
         query = {"service": challenge.service, "scope": scope, "account": login.username if login else ""}
         encoded = urlencode({name: value for name, value in query.items() if value})
-        return self._fetch("GET", f"{challenge.realm}{'&' if '?' in challenge.realm else '?'}{encoded}", _basic(login))
+        return self._fetch("GET", f"{challenge.realm}{'&' if '?' in challenge.realm else '?'}{encoded}", basic(login))
 
     def _token(self, response: Response) -> str:
         if not (token := answers.token_in(response)):
-            raise _Concluded(Verdict.UNREACHABLE, f"The token service of {self._host} gave no token. Check its realm.")
+            raise Concluded(Verdict.UNREACHABLE, f"The token service of {self._host} gave no token. Check its realm.")
         self._secrets.add(token)
         return token
 
@@ -256,7 +258,7 @@ class _Check:
         if obstacles.is_unexplained(response):
             raise self._blocked(response)
         # ECR refuses a malformed password with 400 and the code DENIED.
-        if response.status in _REFUSALS or (response.status == 400 and b'"DENIED"' in response.body):
+        if response.status in REFUSALS or (response.status == 400 and b'"DENIED"' in response.body):
             raise self._rejected(self._describe(response))
         if response.status != 200 or not (answers.is_from_registry(response) or answers.token_in(response)):
             raise self._inconclusive(response)
@@ -264,36 +266,36 @@ class _Check:
     def _require_image(self, response: Response, proved: bool) -> None:
         if obstacles.is_unexplained(response) and obstacles.is_page(response):
             raise self._blocked(response)
-        if response.status in _REFUSALS:
+        if response.status in REFUSALS:
             who = "accepted the login, but does not let it" if proved else "does not let this login"
-            raise _Concluded(
+            raise Concluded(
                 Verdict.FORBIDDEN,
                 f"{self._host} {who} pull {self._image} ({self._describe(response)}). "
                 "Give the account pull access, and check the image's name.",
                 failed_login=self._sent_login and not proved,
             )
         if response.status == 404:
-            raise _Concluded(
+            raise Concluded(
                 Verdict.NOT_FOUND,
                 f"{self._host} has no image {self._image} ({self._describe(response)}). Check its name and tag.",
             )
         if response.status != 200:
             raise self._inconclusive(response)
 
-    def _rejected(self, answer: str) -> _Concluded:
+    def _rejected(self, answer: str) -> Concluded:
         fix = "Check the user name, and that the password or token has not expired."
         username = self._login.username if self._login else ""
         if username.startswith("robot") and "$" not in username:
             fix += " A Harbor robot is called robot$project+name: put it in single quotes, or a shell drops $project."
-        return _Concluded(Verdict.REJECTED, f"{self._host} rejected the login ({answer}). {fix}", failed_login=True)
+        return Concluded(Verdict.REJECTED, f"{self._host} rejected the login ({answer}). {fix}", failed_login=True)
 
-    def _blocked(self, response: Response) -> _Concluded:
+    def _blocked(self, response: Response) -> Concluded:
         """For a 403 that does not say why. It may have been for the login after all, so it is not repeated soon."""
         return self._obstructed(response, Obstacle.BLOCKED, failed_login=self._sent_login)
 
-    def _obstructed(self, response: Response, obstacle: Obstacle, *, failed_login: bool) -> _Concluded:
+    def _obstructed(self, response: Response, obstacle: Obstacle, *, failed_login: bool) -> Concluded:
         cause, fix = obstacles.EXPLANATIONS[obstacle]
-        return _Concluded(
+        return Concluded(
             Verdict.UNREACHABLE,
             f"{self._host} {cause} ({self._describe(response)}). {fix}",
             obstacle=obstacle,
@@ -301,7 +303,7 @@ class _Check:
             failed_login=failed_login,
         )
 
-    def _inconclusive(self, response: Response) -> _Concluded:
+    def _inconclusive(self, response: Response) -> Concluded:
         if response.status >= 500:
             cause, fix = "is busy or failing", "This says nothing about the login; try again later."
         elif response.status == 400 and self._root.startswith("http:"):
@@ -309,11 +311,11 @@ class _Check:
         else:
             cause, fix = "does not answer as a registry", "Use the host and port that its image names have."
         message = f"{self._host} {cause} ({self._describe(response)}). {fix}"
-        return _Concluded(Verdict.UNREACHABLE, message, retry_after=obstacles.retry_after(response))
+        return Concluded(Verdict.UNREACHABLE, message, retry_after=obstacles.retry_after(response))
 
     def _describe(self, response: Response) -> str:
         return answers.describe(response, self._secrets)
 
 
-def _basic(login: Login | None) -> str:
+def basic(login: Login | None) -> str:
     return f"Basic {login.auth}" if login else ""

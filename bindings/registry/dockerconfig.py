@@ -243,11 +243,11 @@ def _entries(config: object) -> Iterator[tuple[str, object, object]]:
     """Each key with its entry, and the credential helper that Docker would ask for it."""
     if not isinstance(config, dict):
         raise InputError(f"This is not a Docker config. {_GIVE_CONFIG}")
-    fields = _any_case(config)
+    fields = any_case(config)
     if fields.keys() & {"auths", "credhelpers", "credsstore"}:
         auths, helpers = fields.get("auths") or {}, fields.get("credhelpers") or {}
     elif not config or any(
-        isinstance(each, dict) and _any_case(each).keys() & _ENTRY_FIELDS for each in config.values()
+        isinstance(each, dict) and any_case(each).keys() & _ENTRY_FIELDS for each in config.values()
     ):
         auths, helpers = config, {}
     else:
@@ -261,7 +261,7 @@ def _entries(config: object) -> Iterator[tuple[str, object, object]]:
 def _read_entry(entry: object, helper: object) -> Login:
     if not isinstance(entry, dict):
         raise InputError("It is not a mapping. Give it `auth`, or `username` and `password`.")
-    fields = _any_case(entry)
+    fields = any_case(entry)
     username, password = fields.get("username") or "", fields.get("password") or ""
     if fields.get("auth"):
         username, password = _split_auth(fields["auth"])
@@ -289,6 +289,6 @@ def _split_auth(auth: object) -> tuple[str, str]:
     return username, password
 
 
-def _any_case(mapping: Mapping[str, Any]) -> dict[str, Any]:
+def any_case(mapping: Mapping[str, Any]) -> dict[str, Any]:
     # Go, and so the kubelet, matches JSON field names in any letter case.
     return {name.lower(): value for name, value in mapping.items()}

@@ -24,6 +24,8 @@ FORGOTTEN_AFTER = timedelta(days=7)
 LEASE_LIFE = timedelta(seconds=30)
 # Longer than a check may take, so that a worker which waits for another sees its result.
 PATIENCE_SECONDS = 12
+# In place of an image: the scan's wait, which is longer than a record's and does not hold a record's checks back.
+SCAN = "(scan)"
 _NEXT_TRY = " The next try is at "
 
 
@@ -31,17 +33,22 @@ class Attempts:
     """The tries of one login at one address. An answer about `image` holds back only the checks of that image."""
 
     def __init__(self, address: str, login: Login, image: str = "") -> None:
-        self._key, self._image_key = (_key(address, login, scope) for scope in ("", image))
+        self._key, self._image_key, self._scan_key = (_key(address, login, scope) for scope in ("", image, SCAN))
+        self._account = _key(address, Login(login.username, ""), "")
         self._rows = LoginBackoff.objects.filter(key__in=(self._key, self._image_key))
 
     @contextmanager
     def turn(self, asked_at: datetime | None) -> Iterator[LoginBackoff | None]:
-        """Lets one worker at a time try the login. Yields the answer to go by instead, if it must not be tried.
+        """Lets one worker at a time try the account. Yields the answer to go by instead, if it must not be tried.
 
+        Harbor refuses the right password while it is answering a wrong one for the same user.
         `asked_at` is when a person asked for this check. Only an answer that came after that holds it back.
         """
-        with awaited_lease(f"login:{self._key}", LEASE_LIFE, PATIENCE_SECONDS):
-            yield next((row for row in self._rows.order_by("-retry_at") if _holds(row, asked_at)), None)
+        with awaited_lease(f"login:{self._account}", LEASE_LIFE, PATIENCE_SECONDS):
+            yield self.holding(asked_at)
+
+    def holding(self, asked_at: datetime | None = None) -> LoginBackoff | None:
+        return next((row for row in self._rows.order_by("-retry_at") if _holds(row, asked_at)), None)
 
     def note(
         self, reason: str, message: str, *, failed: bool, retry_after: timedelta, of_image: bool = False
@@ -69,9 +76,9 @@ class Attempts:
 
     def clear(self) -> None:
         """Call it when the server has accepted the login."""
-        if self._rows.exists():
+        if (rows := self._rows | LoginBackoff.objects.filter(key=self._scan_key)).exists():
             with writing():
-                self._rows.delete()
+                rows.delete()
 
 
 def without_next_try(message: str) -> str:

@@ -73,6 +73,9 @@ class Source:
         """Checks the fields together, without the network."""
         raise NotImplementedError
 
+    def complete(self, draft: Draft[Registry], catalog: Catalog) -> None:
+        """Fills in what a valid record takes from outside once, when it is saved. It may refuse the draft."""
+
     def prepare(self, draft: Draft[Registry]) -> None:
         """Generates whatever a valid record needs before it is saved."""
 

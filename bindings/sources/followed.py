@@ -52,18 +52,22 @@ def guard_following(draft: Draft[Any], destination: Sequence[str]) -> None:
             draft.forbid(name, "Only a superuser can set up or redirect a record that reads a cluster's Secret.")
 
 
-def read_source(text: str, catalog: Catalog) -> Json:
+def fetch_secret(text: str, catalog: Catalog) -> Json:
     path = SecretPath.parse(text)
     cluster = catalog.get(Cluster, path.cluster)
     if cluster is None or cluster.deletion == Deletion.GONE:
         raise FetchFailed("SourceMissing", f'There is no cluster "{path.cluster}".')
     try:
         client = trusted_client(cluster)
-        secret = client.request("GET", SECRETS.path(path.namespace, path.name), timeout=PROBE_TIMEOUT)
+        return client.request("GET", SECRETS.path(path.namespace, path.name), timeout=PROBE_TIMEOUT)
     except KubeError as error:
         if error.reason == KubeReason.NOT_FOUND:
             raise FetchFailed("SourceMissing", f"The Secret {text} does not exist.") from None
         raise FetchFailed("SourceUnreachable", f"The Secret {text} cannot be read. {error.message}") from None
+
+
+def read_source(text: str, catalog: Catalog) -> Json:
+    secret = fetch_secret(text, catalog)
     labels = secret["metadata"].get("labels") or {}
     if labels.get(marks.INSTALLATION) == catalog.installation and BINDING in labels:
         raise FetchFailed("SourceInvalid", f"Pullplane itself writes {text}. Follow a Secret that it does not.")

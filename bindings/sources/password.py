@@ -1,17 +1,19 @@
-"""`auth: password`: a login that is typed in, or taken from a Docker config."""
+"""`auth: password`: a login that is typed in, or taken from a Docker config or from a cluster's Secret."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from bindings.models import Registry
-from bindings.registry.dockerconfig import Login, clean_login, read_docker_config
-from bindings.sources.base import DESTINATION, Source, redirected
+from bindings.registry.dockerconfig import Login, clean_login, read_docker_config, read_secret
+from bindings.sources.base import DESTINATION, FetchFailed, Source, redirected
+from bindings.sources.followed import SecretPath, fetch_secret
 from controlplane.errors import InputError
 from controlplane.models import Catalog
 from controlplane.records.fields import Secret, Text
 from controlplane.records.kinds import Draft
 
 CONFIG_HELP = "In place of a user name and password: a Docker config, or a pull Secret, with an entry for server."
+FROM_HELP = "Or cluster/namespace/name of a pull Secret, whose login for server is copied once. For superusers."
 
 
 def validate_login(draft: Draft[Any], destination: Sequence[str]) -> None:
@@ -35,10 +37,18 @@ class PasswordSource(Source):
         Text("username"),
         Secret("password", help_text="A password or an access token."),
         Secret("docker_config", multiline=True, limit=1_000_000, stored=False, help_text=CONFIG_HELP),
+        Text("password_from", SecretPath.parse, help_text=FROM_HELP),
     )
 
     def validate(self, draft: Draft[Registry], catalog: Catalog) -> None:
-        registry = draft.record
+        registry: Any = draft.record
+        if registry.password_from:
+            if not draft.actor.superuser and (draft.changed("password_from") or _copies(draft)):
+                draft.forbid("password_from", "Only a superuser can copy a login from a cluster's Secret.")
+            if draft.stored and not (registry.username or draft.secrets.get("password")):
+                registry.username = draft.stored.username
+            if _copies(draft):
+                return
         if "docker_config" not in draft.secrets:
             validate_login(draft, DESTINATION)
         elif "password" in draft.secrets:
@@ -50,5 +60,33 @@ class PasswordSource(Source):
             except InputError as error:
                 draft.refuse("docker_config", str(error))
 
+    def complete(self, draft: Draft[Registry], catalog: Catalog) -> None:
+        registry: Any = draft.record
+        if not _copies(draft):
+            if registry.password_from and draft.changed("password_from") and not any(draft.secrets.values()):
+                draft.warn("It has a login already, so password_from copies nothing. Give a password to change it.")
+            return
+        try:
+            login = read_secret(fetch_secret(registry.password_from, catalog)).login_for(registry.server)
+        except FetchFailed as failure:
+            draft.refuse("password_from", failure.message)
+        except InputError as error:
+            draft.refuse("password_from", f"The Secret {registry.password_from}: {error}")
+        else:
+            if registry.username not in ("", login.username):
+                draft.refuse("username", f"The Secret {registry.password_from} has another user name. Leave this out.")
+            registry.username, registry.password = login.username, login.password
+
+    def error_field(self, draft: Draft[Registry]) -> str:
+        registry: Any = draft.record
+        copied = registry.password_from and not any(draft.secrets.values()) and draft.changed("password")
+        return "password_from" if copied else super().error_field(draft)
+
     def login(self, registry: Registry) -> Login | None:
         return Login(registry.username, registry.password)
+
+
+def _copies(draft: Draft[Any]) -> bool:
+    """Whether the login is still to be taken from `password_from`."""
+    given = draft.record.password or "docker_config" in draft.secrets or (draft.stored and draft.stored.password)
+    return bool(draft.record.password_from) and not given

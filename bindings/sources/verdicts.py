@@ -84,7 +84,7 @@ def check_in_turn(registry: Registry, login: Login, asked_at: datetime | None, *
     """Asks the registry unless the login is backing off. `asked_at` is as for `Attempts.turn`."""
     attempts = _attempts(registry, login)
     with attempts.turn(asked_at) as last:
-        checked = _remembered(last) if last else _noted(attempts, _ask(registry, login, probe=probe))
+        checked = remembered(last) if last else _noted(attempts, _ask(registry, login, probe=probe))
     # A remembered answer is counted too, so that the alert on failing checks does not end during a long wait.
     _counted(registry, checked.result)
     return checked
@@ -119,7 +119,7 @@ def _noted(attempts: Attempts, result: CheckResult) -> Checked:
     return Checked(result)
 
 
-def _remembered(last: LoginBackoff) -> Checked:
+def remembered(last: LoginBackoff) -> Checked:
     obstacle = next((one for one in Obstacle if one == last.reason), None)
     verdict = Verdict.UNREACHABLE if obstacle else Verdict(last.reason)
     return Checked(CheckResult(verdict, last.message, obstacle), last.retry_at, remembered=True)

@@ -122,6 +122,7 @@ class ClusterAdmin(RecordAdmin):
     sections = {
         "Connection": ("name", "auth", "kubeconfig", "context", *CLOUD_INPUTS, *PROXY_INPUTS, "unverified"),
         "Pods": ("admission", "restart_stuck_pods"),
+        "Scan": ("scan", "ignore_images"),
         "Options": ("labels", "dns_suffix", "suspended"),
     }
     shown_when = {name: ("auth", auths) for name, auths in cluster_logins.USED_WITH.items()} | {

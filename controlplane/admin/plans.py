@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from controlplane.engine.report import Entry, Report, counted
+from controlplane.engine.report import Entry, Report, counted, dependents_of
 from controlplane.models import Action
 
 PLACES_NAMED = 40
@@ -36,16 +36,20 @@ class Group(NamedTuple):
     lines: Sequence[Line]
     # The objects whose reasons are not among the lines.
     more: int
+    # How many workloads depend on what goes, in words.
+    dependents: str = ""
 
 
 def groups_of(*reports: Report) -> list[Group]:
     """With several reports, each place starts with its cluster's name."""
     changes: dict[tuple[str, str], list[tuple[str, str]]] = {}
     problems: dict[str, list[tuple[str, str]]] = {}
+    entries: dict[tuple[str, str], list[Entry]] = {}
     for report in reports:
         prefix = f"{report.cluster}/" if len(reports) > 1 else ""
         for entry in report.entries:
             changes.setdefault((entry.action, entry.kind), []).append((entry.why, prefix + entry.place))
+            entries.setdefault((entry.action, entry.kind), []).append(entry)
         for problem in report.problems:
             place = prefix + (problem.namespace or problem.record)
             problems.setdefault(problem.reason, []).append((problem.message, place))
@@ -55,7 +59,10 @@ def groups_of(*reports: Report) -> list[Group]:
             _group("conflict", f"{len(found):,} would not be served: {reason}", found)
             for reason, found in problems.items()
         ),
-        *(_change(*key, changes[key]) for key in sorted(changes, key=lambda key: (order.get(key[0], len(order)), key))),
+        *(
+            _change(*key, changes[key])._replace(dependents=dependents_of(entries[key]))
+            for key in sorted(changes, key=lambda key: (order.get(key[0], len(order)), key))
+        ),
     ]
 
 

@@ -37,9 +37,9 @@ class PassSerializer(serializers.Serializer[Any]):
     prune_orphans = serializers.BooleanField(required=False)
 
 
-def _options(view: Door, shape: serializers.Serializer[Any]) -> dict[str, Any]:
+def options_of(view: Door, shape: serializers.Serializer[Any]) -> dict[str, Any]:
     """Reads the options from the body and the query string. An option that is in both must have one value."""
-    view.refuse_options_but(*(name for name in shape.get_fields() if name != "documents"))
+    view.refuse_options_but(*(name for name, one in shape.fields.items() if not isinstance(one, serializers.ListField)))
     query, body = _read(view.request.query_params.dict(), shape), _read(view.body(list(shape.fields)), shape)
     if clashes := [name for name in query if body.get(name, query[name]) != query[name]]:
         raise Invalid([Fault(name, "The query and the body differ. Give it once.") for name in clashes])
@@ -69,7 +69,7 @@ class ApplyView(Door):
     def post(self, request: Request) -> Response:
         if not self.actor.has_any_right:
             raise Forbidden("You have no permission and are in no team.")
-        options = _options(self, ManifestSerializer())
+        options = options_of(self, ManifestSerializer())
         if not isinstance(options.get("documents"), list):
             raise Invalid([Fault("documents", "This must be a list of records.")])
         return Response(applying.apply(self.actor, applying.Request(**options)))
@@ -86,4 +86,4 @@ class PassView(Door):
         examples=[OpenApiExample("a dry run", {"dry_run": True}, request_only=True)],
     )
     def post(self, request: Request) -> Response:
-        return Response(syncing.sync(self.actor, syncing.Request(**_options(self, PassSerializer()))).as_json())
+        return Response(syncing.sync(self.actor, syncing.Request(**options_of(self, PassSerializer()))).as_json())

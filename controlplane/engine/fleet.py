@@ -120,9 +120,12 @@ def _passes(
     def run(name: str) -> Report:
         reader = RecordReader(name, unsaved, dry_run=options.dry_run, shared=catalogs)
         with backlog.collecting():
-            return Pass(
+            report = Pass(
                 reader, actor, options, progress=partial(progress, name), seconds=PASS_SECONDS, followers=followers
             ).run()
+        for app in registration.apps() if options.dry_run else ():
+            report.entries = app.dependents(name, report.entries)
+        return report
 
     try:
         return parallel_map(run, names, workers=16)

@@ -55,6 +55,8 @@ class Change:
     superseded: tuple[Subject, ...] = ()
     # The resourceVersion that the change was planned against.
     over: str = ""
+    # The parts of the object that its users lose, in the app's own terms. See `App.dependents`.
+    removes: tuple[str, ...] = ()
 
     def apply(self, writer: Any) -> None:
         """Makes the change through an `engine.writer.Writer`."""

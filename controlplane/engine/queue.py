@@ -8,6 +8,8 @@ from controlplane.models import writing
 from controlplane.runtime.clock import horizon
 
 JOBS = "controlplane.engine.jobs"
+# Less than the hour after which the queue hands a job out again.
+LONG_SECONDS = 3300
 
 
 def enqueue(job: str, *arguments: str) -> None:
@@ -16,6 +18,14 @@ def enqueue(job: str, *arguments: str) -> None:
 
     with writing():
         async_task(f"{JOBS}.{job}", *arguments)
+
+
+def enqueue_long(path: str) -> None:
+    """For the one job that may run for most of an hour, which has a worker to itself. `path` names its function."""
+    from django_q.tasks import async_task
+
+    with writing():
+        async_task(path, timeout=LONG_SECONDS)
 
 
 def wake() -> None:

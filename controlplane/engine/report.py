@@ -19,11 +19,15 @@ class Entry(NamedTuple):
     action: str
     why: str
     records: tuple[str, ...]
+    # As for a `Change`.
+    removes: tuple[str, ...] = ()
+    # In a dry run: the workloads that depend on what goes. None if nothing goes, or if they are not known.
+    dependents: frozenset[str] | None = None
 
     @classmethod
     def of(cls, change: Change, subjects: Iterable[Subject]) -> "Entry":
         records = tuple(dict.fromkeys(subject.record for subject in subjects))
-        return cls(change.namespace, change.kind, change.name, change.action, change.why, records)
+        return cls(change.namespace, change.kind, change.name, change.action, change.why, records, change.removes)
 
     @property
     def place(self) -> str:
@@ -35,7 +39,13 @@ class Entry(NamedTuple):
 
     def __str__(self) -> str:
         why = f": {self.why}" if self.why else ""
+        why += "" if self.dependents is None else f" ({depending(len(self.dependents))} on it)"
         return f"{SIGNS.get(self.action, '~')} {self.action} {self.kind} {self.place}{why} [{', '.join(self.records)}]"
+
+    def as_json(self) -> dict[str, Any]:
+        plain = {name: getattr(self, name) for name in ("namespace", "kind", "name", "action", "why")}
+        counts = {} if self.dependents is None else {"workloads": len(self.dependents)}
+        return plain | {"records": list(self.records)} | counts
 
 
 def counted(count: int, kind: str) -> str:
@@ -43,10 +53,22 @@ def counted(count: int, kind: str) -> str:
     return f"{count:,} {kind if count == 1 else plural}"
 
 
+def depending(count: int) -> str:
+    return f"{counted(count, 'workload') if count else 'no workload'} depend{'s' * (count <= 1)}"
+
+
+def dependents_of(entries: Iterable[Entry]) -> str:
+    """Empty unless a scan has found a workload that depends on what these entries remove."""
+    workloads = {workload for entry in entries for workload in entry.dependents or ()}
+    return f"{depending(len(workloads))} on what goes, as of the last scan" if workloads else ""
+
+
 def tally(entries: Iterable[Entry]) -> str:
     """Such as "delete 3 Secrets, unlink 1 ServiceAccount"."""
+    entries = list(entries)
     counts = Counter((entry.action, entry.kind) for entry in entries)
-    return ", ".join(f"{action} {counted(count, kind)}" for (action, kind), count in counts.items())
+    changes = ", ".join(f"{action} {counted(count, kind)}" for (action, kind), count in counts.items())
+    return "; ".join(filter(None, (changes, dependents_of(entries))))
 
 
 @dataclass
@@ -71,7 +93,7 @@ class Report:
     def as_json(self) -> dict[str, Any]:
         return {
             "cluster": self.cluster,
-            "changes": [entry._asdict() | {"records": list(entry.records)} for entry in self._sorted()],
+            "changes": [entry.as_json() for entry in self._sorted()],
             "problems": [problem._asdict() for problem in sorted(self.problems)],
             "orphans": [orphan._asdict() for orphan in sorted(self.orphans)],
             "error": self.failure._asdict() if self.failure else None,

@@ -37,6 +37,12 @@ _KEY_PREFIX = _Rule("label key prefix", _DOTTED, 253, "a lower-case DNS name, su
 _KEY_NAME = _Rule("label key", re.compile(_WORD), 63, f"letters, digits, hyphens, underscores and dots, {_ENDS}")
 _VALUE = _Rule("label value", re.compile(f"(?:{_WORD})?"), 63, _KEY_NAME.characters)
 _GLOB = _Rule("pattern", re.compile("[a-z0-9.*?-]+"), 253, "lower-case letters, digits, hyphens, dots, * and ?")
+_IMAGE_GLOB = _Rule(
+    "image pattern",
+    re.compile(r"(?!.*://)[\w.:/@*?\[\]-]+", re.ASCII),
+    512,
+    "an image's name, with * for any part of it",
+)
 
 
 def check_dns_label(text: str) -> None:
@@ -64,6 +70,12 @@ def check_pattern(text: str) -> None:
     if not is_glob(text):
         _DNS_SUBDOMAIN.check(text)
     elif text.startswith((".*", ".?")) or "-.*" in text:
+        raise InputError(f"{quoted(text)} is a regular expression, and would match nothing. Write * in place of .*")
+
+
+def check_image_pattern(text: str) -> None:
+    _IMAGE_GLOB.check(text)
+    if text.startswith(".*") or "/.*" in text or ":.*" in text:
         raise InputError(f"{quoted(text)} is a regular expression, and would match nothing. Write * in place of .*")
 
 

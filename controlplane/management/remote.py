@@ -65,6 +65,10 @@ class Remote:
     def sync(self, request: syncing.Request) -> Json:
         return self._call("POST", "sync/", asdict(request))
 
+    def post(self, path: str, body: Json) -> Json:
+        """For an app's own route."""
+        return self._call("POST", path, body)
+
     def _call(self, method: str, path: str, body: Json | None = None) -> Json:
         try:
             response = self._send(method, path, body)

@@ -43,6 +43,12 @@ class Cluster(Record):
     restart_stuck_pods = models.BooleanField(
         default=False, help_text="Evict a pod that cannot pull for want of a reference, if it will be replaced."
     )
+    scan = models.BooleanField(
+        default=False, db_default=False, help_text="On schedule, look for pull Secrets and for pulls that would fail."
+    )
+    ignore_images = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="Images that the scan does not judge. * matches anything."
+    )
     suspended = models.BooleanField(default=False, help_text="Write nothing to this cluster.")
 
     # The UID of the kube-system namespace, which identifies the cluster whatever address or login reaches it.

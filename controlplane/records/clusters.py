@@ -38,6 +38,8 @@ class ClusterKind(RecordKind[Cluster]):
         fields.Text("dns_suffix", names.check_dns_subdomain, limit=100),
         fields.Flag("admission"),
         fields.Flag("restart_stuck_pods"),
+        fields.Flag("scan"),
+        fields.TextList("ignore_images", names.check_image_pattern),
         fields.Flag("suspended", sticky=True),
     )
 

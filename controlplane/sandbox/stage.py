@@ -29,7 +29,9 @@ class Stage:
     def build(cls, stack: ExitStack) -> "Stage":
         stage = cls(settings.HOME, stack.enter_context(LocalCluster(settings.HOME / "cluster")), stack)
         kubeconfig = stage.cluster.kubeconfig(grant(stage.cluster, "--all"))
-        documents = [{"kind": "Cluster", "name": CLUSTER, "kubeconfig": kubeconfig, "labels": {"env": "demo"}}]
+        documents = [
+            {"kind": "Cluster", "name": CLUSTER, "kubeconfig": kubeconfig, "labels": {"env": "demo"}, "scan": True}
+        ]
         for app in registration.apps():
             documents += import_string(app.demo)(stage) if app.demo else []
         batch = manifests.as_drafts(documents, Actor.operator())

@@ -62,6 +62,7 @@ rbac:
   caInjection: false
   certificates: false
   podRestarts: false
+  scan: false
   # RESOURCE.GROUP, such as jobs.batch, for each kind that a binding's `when` names.
   watch: []
 

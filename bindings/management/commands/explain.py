@@ -2,7 +2,8 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from bindings.pods.explain import Question, explain
+from bindings.models import PullState
+from bindings.pods.explain import UNCONFIRMED, Question, explain
 from controlplane.access.actor import Actor
 from controlplane.management import base
 
@@ -27,5 +28,6 @@ class Command(base.Command):
             for verdict in answer["images"]:
                 lines = [verdict["image"], *(f"  ok    {step}" for step in verdict["steps"])]
                 lines.append(f"  {'ok  ' if verdict['ok'] else 'FAIL'}  {verdict['reason']}: {verdict['message']}")
+                lines += [f"  note  {UNCONFIRMED}"] if verdict["pull"] == PullState.UNCHECKED else []
                 self.stdout.write("\n".join([*lines, *([f"  fix   {verdict['fix']}"] if verdict["fix"] else [])]))
         return 0 if answer["ok"] else base.FAILED

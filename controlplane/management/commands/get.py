@@ -15,7 +15,7 @@ def filter_names() -> list[str]:
 
 
 class Command(base.PortableCommand):
-    help = "Show records, targets or events."
+    help = "Show records, targets, events, or what the scan found."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("what", metavar="KIND", help=", ".join(kind.route for kind in registration.kinds()))

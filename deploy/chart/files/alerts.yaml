@@ -149,3 +149,19 @@ groups:
         annotations:
           summary: Pods in cluster {{ $labels.cluster }} cannot pull their images.
           description: The dashboard lists them, and `pullplane explain {{ $labels.cluster }} NAMESPACE POD` says why.
+
+      - alert: PullplaneWorkloadsWouldFail
+        expr: max without (instance, pod) (pullplane_workload_containers{pull="fails"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Workloads in cluster {{ $labels.cluster }} could not pull if they were restarted ({{ $labels.reason }}).
+          description: "`pullplane scan --cluster {{ $labels.cluster }}` names each with its fix, and ends this alert once they are mended."
+
+      - alert: PullplaneScanStale
+        expr: max without (instance, pod) (pullplane_scan_overdue_seconds) > 2 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The scan of cluster {{ $labels.cluster }} is over two hours late, so a failing pull may go unnoticed.
+          description: "`pullplane scan --cluster {{ $labels.cluster }}` says why."

@@ -24,3 +24,6 @@ certificates:
 podRestarts:
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+scan:
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [list]}

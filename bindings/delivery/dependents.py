@@ -1,0 +1,53 @@
+"""Which workloads depend on a Secret, a login or a reference that is about to go, as the last scan found them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bindings.models import PullSecret, PullSecretBinding
+from bindings.registry.addresses import canonical
+from controlplane.engine.report import Entry, depending
+from controlplane.models import Action, Cluster, Record
+
+
+def with_dependents(cluster: str, entries: list[Entry]) -> list[Entry]:
+    """`Entry.removes` holds servers for a Secret, and the names of Secrets for a ServiceAccount."""
+    namespaces = {entry.namespace for entry in entries if _takes_away(entry)}
+    if not namespaces:
+        return entries
+    by_namespace: dict[str, list[PullSecret]] = defaultdict(list)
+    rows = PullSecret.objects.filter(cluster__name=cluster).only("namespace", "secret", "server", "used_by")
+    for row in (rows if len(namespaces) > 500 else rows.filter(namespace__in=namespaces)).iterator():
+        by_namespace[row.namespace].append(row)
+
+    def with_own(entry: Entry) -> Entry:
+        lost = [row for row in by_namespace[entry.namespace] if _loses(entry, row)]
+        names = (f"{cluster}/{entry.namespace}/{name}" for row in lost for name in _users(entry, row))
+        return entry._replace(dependents=frozenset(names)) if lost else entry
+
+    return [with_own(entry) if _takes_away(entry) else entry for entry in entries]
+
+
+def depending_on(record: Record, cluster: str = "") -> str:
+    """In words, for the Secrets of a binding or in a cluster. Empty if no workload is known to use them."""
+    rows = PullSecret.objects.filter(**{"cluster__name": cluster} if cluster else {"cluster__name__gt": ""})
+    if isinstance(record, PullSecretBinding):
+        rows = rows.filter(binding=record.name)
+    elif isinstance(record, Cluster):
+        rows = rows.exclude(binding="")
+    found = rows.filter(workloads__gt=0).values_list("cluster", "namespace", "used_by")
+    count = len({(pk, namespace, name) for pk, namespace, used_by in found.iterator() for name in used_by})
+    return f"{depending(count)} on its Secrets, as of the last scan" if count else ""
+
+
+def _takes_away(entry: Entry) -> bool:
+    return entry.kind in ("Secret", "ServiceAccount") and bool(entry.removes or entry.action == Action.DELETE)
+
+
+def _loses(entry: Entry, row: PullSecret) -> bool:
+    if entry.kind == "ServiceAccount":
+        return row.secret in entry.removes or entry.action == Action.DELETE
+    return row.secret == entry.name and (entry.action == Action.DELETE or row.server in map(canonical, entry.removes))
+
+
+def _users(entry: Entry, row: PullSecret) -> Iterator[str]:
+    return (name for name, account in row.used_by.items() if entry.kind == "Secret" or account == entry.name)

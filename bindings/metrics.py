@@ -1,0 +1,8 @@
+from bindings.delivery import metrics as delivery
+from bindings.inventory import metrics as inventory
+from controlplane.monitoring.metrics import Sheet
+
+
+def fill(sheet: Sheet) -> None:
+    delivery.fill(sheet)
+    inventory.fill(sheet)
