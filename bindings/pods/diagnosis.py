@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 
 from bindings.models import PullSecretBinding, PullState
 from bindings.pods.causes import Causes
@@ -111,10 +112,13 @@ class Diagnosis:
             yield from self._gaps.unbound(self._probe)
         yield from (causes.of_refusal(refusal) for causes in delivering)
         yield from self._binding_failures()
-        yield from self._gaps.uncovered()
-        yield from self._gaps.unbound(self._probe)
         message = f"{refusal[1]} No binding keeps {', '.join(secrets)} current."
-        fix = f"Put a login that can pull it in that Secret, or bind a Registry for {self.image.host}."
+        if not self.pull.has_own_list:
+            for reason, gap, fix in chain(self._gaps.uncovered(), self._gaps.unbound(self._probe)):
+                dead = refusal[0] == PullReason.LOGIN_REJECTED
+                yield (refusal[0], f"{message} {gap}", fix) if dead else (reason, gap, fix)
+        adopting = f"a binding with secret_name: {self.secret} and adopt: true"
+        fix = f"Put a login that can pull it in that Secret, or hand the Secret to {adopting}."
         yield refusal[0], message, fix
 
     def _failures(self, faults: list[Outcome], usable: dict[str, dict[str, Login]]) -> Iterator[Outcome]:
@@ -131,7 +135,7 @@ class Diagnosis:
                     yield PullReason.NO_MATCHING_KEY, message, fix
         yield from self._gaps.uncovered()
         yield from self._gaps.unbound(self._probe)
-        fix = self._gaps.with_opt_in(f"Bind a Registry for {host} here, {UNLESS_PUBLIC}.")
+        fix = self._gaps.with_further_steps(f"Bind a Registry for {host} here, {UNLESS_PUBLIC}.")
         if usable:
             yield PullReason.NO_MATCHING_KEY, f"No key in {', '.join(usable)} matches {host}.", fix
         yield PullReason.NO_BINDING, f"No binding gives {pull.namespace.name} a login for {host}.", fix

@@ -29,20 +29,21 @@ class Gaps:
         """Why the bindings for the image's registry do not reach the namespace."""
         pull, name = self.pull, self.pull.namespace.name
         if pull.namespace.ignored and any(map(self._would_cover, self.bindings)):
-            yield PullReason.OPTED_OUT, f"The namespace {name} has opted out with {IGNORE}.", self.with_opt_in("")
+            message = f"The namespace {name} has opted out with {IGNORE}."
+            yield PullReason.OPTED_OUT, message, self.with_further_steps("")
         visible = {b: why for b in self.bindings if pull.may_see(b) and (why := pull.why_uncovered(b))}
         for binding in (binding for binding in visible if binding.team):
             unconfined = copy(binding)
             unconfined.team = ""
             if self._would_cover(unconfined):
                 message = f"The binding {binding.name} names {name}, but its team has no grant for it here."
-                yield PullReason.NOT_GRANTED, message, self.with_opt_in(NOT_GRANTED.fix)
+                yield PullReason.NOT_GRANTED, message, self.with_further_steps(NOT_GRANTED.fix)
         if visible:
             whys = [f"{binding.name}, since {why}" for binding, why in visible.items()]
             message = f"No binding for {self.image.host} covers {name}: not {'; nor '.join(whys[:5])}."
             widenable = [binding.name for binding in visible if self._can_be_widened(binding)]
             fix = f"Widen {widenable[0]} to cover it, or add a binding." if widenable else "Add a binding for it."
-            yield PullReason.NO_BINDING, message, self.with_opt_in(fix)
+            yield PullReason.NO_BINDING, message, self.with_further_steps(fix)
 
     def _would_cover(self, binding: PullSecretBinding) -> bool:
         """If the namespace had not opted out."""
@@ -70,8 +71,13 @@ class Gaps:
         for registry in candidates[:MAX_LOGINS]:
             if (login := SOURCES[registry.auth].login(registry)) and probe.accepts(registry, login):
                 message = f"The Registry {registry.name} can pull it, but no binding gives it to {pull.namespace.name}."
-                yield PullReason.NO_BINDING, message, self.with_opt_in(f"Add a binding of {registry.name} for it.")
+                fix = self.with_further_steps(f"Add a binding of {registry.name} for it.")
+                yield PullReason.NO_BINDING, message, fix
 
-    def with_opt_in(self, fix: str) -> str:
-        opt_in = f"Remove the annotation {IGNORE} from the namespace." if self.pull.namespace.ignored else ""
-        return f"{opt_in} {fix}".strip()
+    def with_further_steps(self, fix: str) -> str:
+        """`fix` gets a binding to cover the namespace. The pod may need more before it has that binding's Secret."""
+        pull = self.pull
+        opt_in = f"Remove the annotation {IGNORE} from the namespace." if pull.namespace.ignored else ""
+        unreached = pull.has_own_list and not pull.cluster.admission
+        refer = "The pod lists its own imagePullSecrets, so add that binding's Secret to them." if unreached else ""
+        return " ".join(filter(None, (opt_in, fix, refer)))

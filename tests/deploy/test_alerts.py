@@ -40,6 +40,8 @@ HEALTHY = {
     "expiry" + CA % "made": "90000x90",
     "expiry" + CA % "brought": "9000000x90",
     'certificates{cluster="prod",phase="ready"}': "9x90",
+    'workload_containers{cluster="prod",pull="unchecked",reason="NotChecked"}': "40x90",
+    'scan_overdue_seconds{cluster="prod"}': "0+60x90",
 }
 TROUBLES = [
     ([], {}),
@@ -60,6 +62,8 @@ TROUBLES = [
     (["OwnAuthorityExpiring"], {"expiry" + CA % "brought": "2000000x90"}),
     (["CertificatesFailing"], {'certificates{cluster="prod",phase="error"}': "2x90"}),
     (["PodsStuck"], {'stuck_pods{cluster="prod"}': "3x90"}),
+    (["WorkloadsWouldFail"], {'workload_containers{cluster="prod",pull="fails",reason="TagMissing"}': "2x90"}),
+    (["ScanStale"], {'scan_overdue_seconds{cluster="prod"}': "3600+60x90"}),
 ]
 
 

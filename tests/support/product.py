@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 from django.core.management import CommandError, call_command
 
+from controlplane.runtime import keys
 from controlplane.sandbox.rights import grant
 
 
@@ -112,3 +113,16 @@ def fleet(pullplane, kubeconfig):
     """`pullplane`, with the cluster `main` and the Registry `reg`."""
     pullplane.apply({"kind": "Cluster", "name": "main", "kubeconfig": kubeconfig}, registry())
     return pullplane
+
+
+@pytest.fixture
+def use_keys(pullplane, settings):
+    """Sets the encryption keys. The old ones come back before the database is emptied, which encrypts again."""
+
+    def use(*names):
+        settings.ENCRYPTION_KEYS = ",".join(names)
+        keys.cipher.cache_clear()
+
+    old = settings.ENCRYPTION_KEYS
+    yield use
+    use(old)

@@ -199,10 +199,10 @@ def test_a_registry_that_is_on_record_but_not_bound_is_named(scene):
     scene.pullplane("delete", "binding", NAME)
     scene.pullplane.sync()
     scene.kube.create_secret(scene.here, "old", {scene.login.server: {"username": "someone", "password": "wrong"}})
-    for references in ([], [{"name": "old"}]):
+    for references, reason in ([], "NoBinding"), ([{"name": "old"}], "LoginRejected"):
         scene.kube.patch_account(scene.here, "default", {"imagePullSecrets": references})
         answer = scene.explain()
-        assert (answer["reason"], answer["fix"]) == ("NoBinding", "Add a binding of reg for it.")
+        assert (answer["reason"], answer["fix"]) == (reason, "Add a binding of reg for it.")
 
     scene.bind()
     scene.pullplane.sync()

@@ -17,6 +17,7 @@ from django.urls import get_resolver, resolve
 
 from controlplane.access.roles import ADMINS, AUDITORS
 from controlplane.models import ApiToken
+from tests.bindings.pods.scene import Pods
 from tests.certs.scene import Scene
 from tests.controlplane.access.people import person, team
 from tests.controlplane.admin.browser import Browser
@@ -49,6 +50,7 @@ POST   certificates/{certificates}/renew/         401 403 404 403 403 202
 DELETE {read_only_kinds}/{key}/                   401 405 405 405 405 405
 POST   apply/                                     401 403 403 200 403 200
 POST   sync/                                      401 403 404 200 403 200
+POST   scan/                                      401 403 404 200 403 200
 GET    explain/?{question}                        401 403 404 200 200 200
 GET    tokens/                                    401 200 200 200 200 200
 POST   tokens/                                    401 201 201 201 201 201
@@ -73,6 +75,8 @@ GET    /admin/autocomplete/?{cluster_choices}     login 403 403 403 200 200
 GET    /admin/r/1/1/                              login 404 404 404 404 404
 GET    /admin/no-such-page/                       login 404 404 404 404 404
 GET    /admin/explain/?{question}                 login 403 404 200 200 200
+GET    /admin/inventory/                          login 403 200 200 200 200
+POST   /admin/inventory/                          login 403 200 -   403 -
 GET    /admin/bindings/                           login 404 200 200 200 200
 GET    /admin/{team_pages}/                       login 403 200 200 200 200
 GET    /admin/{team_pages}/{key}/change/          login 403 404 200 200 200
@@ -115,9 +119,12 @@ GET    /admin/{pages}/{key}/                      login 302 302 302 302 302
 """
 GROUPS = {
     "granted_kinds": ["clusters", "registries", "harbor-servers", "teams"],
-    "read_only_kinds": ["targets", "robots", "certificates", "events"],
+    "read_only_kinds": ["targets", "robots", "certificates", "events", "pull-secrets", "workloads"],
     "staff_pages": ["controlplane/cluster", "bindings/registry", "bindings/harborserver", "certs/certificateauthority"],
-    "read_only_pages": ["bindings/target", "bindings/robot", "certs/certificate", "controlplane/event"],
+    "read_only_pages": [
+        *("bindings/target", "bindings/robot", "certs/certificate", "controlplane/event"),
+        *("bindings/pullsecret", "bindings/workload"),
+    ],
     "user_pages": ["auth/user", "auth/group"],
 }
 GROUPS["team_kinds"] = [*GROUPS["granted_kinds"], "bindings", *GROUPS["read_only_kinds"]]
@@ -126,7 +133,7 @@ GROUPS["team_pages"] = ["controlplane/team", "bindings/pullsecretbinding", *GROU
 GROUPS["pages"] = [*GROUPS["staff_pages"], *GROUPS["team_pages"], *GROUPS["user_pages"]]
 PEOPLE = {"anonymous": (), "nobody": (), "bank-dev": (), "shop-dev": (), "auditor": (AUDITORS,), "admin": (ADMINS,)}
 # They are answered in other threads, which must find the database free.
-NOT_ROLLED_BACK = ("sync/",)
+NOT_ROLLED_BACK = ("sync/", "scan/")
 
 
 def lines_of(table, prefix=""):
@@ -162,7 +169,7 @@ def records(pullplane, kube, harbor, kubeconfig_with):
     scene.service()
     documents = {
         "clusters": cluster(kubeconfig_with("--certificates", "--ca-injection")),
-        "registries": registry(),
+        "registries": registry(server="*.example.com"),
         "harbor-servers": harbor.record(),
         "teams": team("shop", namespaces=[scene.namespace], harbor_projects=[f"harbor/{project}"]),
         "bindings": binding(kube, "shop-pull", team="shop", harbor_server="harbor", harbor_projects=[project]),
@@ -170,6 +177,8 @@ def records(pullplane, kube, harbor, kubeconfig_with):
     }
     pullplane.apply(*documents.values(), team("bank", clusters=["elsewhere"], registries=[]))
     pullplane.sync()
+    Pods(kube.control_plane).pod(scene.namespace, "app", "elsewhere.invalid/app")
+    pullplane("scan", "--namespace", scene.namespace)
     yield documents
     scene.clear()
 
@@ -192,6 +201,7 @@ def body_for(method, route, records):
     bodies = {
         "apply/": {"documents": [records["bindings"]]},
         "sync/": {"binding": "shop-pull"},
+        "scan/": {"cluster": "main", "namespace": records["teams"]["namespaces"][0]},
         "tokens/": {"name": "another"},
     }
     whole = method == "PUT" or (method == "POST" and route.count("/") == 1)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from controlplane.clouds.google import read_key
 from controlplane.errors import InputError
 from controlplane.models import Cluster
-from controlplane.runtime import keys
 from controlplane.sandbox.authority import Authority
 from tests.controlplane.admin.browser import Browser, page_of
 from tests.controlplane.api.caller import Caller, make_user
@@ -200,14 +199,8 @@ def test_a_key_is_read_as_editors_terraform_and_older_consoles_write_it():
         assert read_key(text) == read_key(google.google_key())
 
 
-def test_the_secrets_are_stored_encrypted_and_rekey_covers_them(pullplane, settings, request):
-    def use_keys(*names):
-        settings.ENCRYPTION_KEYS = ",".join(names)
-        keys.cipher.cache_clear()
-
+def test_the_secrets_are_stored_encrypted_and_rekey_covers_them(pullplane, settings, use_keys):
     old, new = settings.ENCRYPTION_KEYS, "n" * 32
-    # Before the database is emptied, which encrypts again and would leave the new key cached for later tests.
-    request.addfinalizer(lambda: use_keys(old))
     documents = [cluster(auth, name=auth, proxy_url=PROXY) for auth in AUTHS]
     pullplane.apply(*documents, flags=["--unverified"])
     use_keys(new, old)
