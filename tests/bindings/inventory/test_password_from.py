@@ -27,6 +27,7 @@ def test_the_login_is_copied_once_and_the_secret_may_then_go(fleet, kube, here, 
 
 def test_a_later_password_is_not_undone_by_the_old_manifest(fleet, kube, here, record, registry_login):
     fleet.apply(record, binding(kube, registries=["copied"]))
+    fleet("delete", "registry", "reg")
     fleet.apply(record | {"username": registry_login.username, "password": registry_login.change_password()})
 
     fleet.apply(record)
