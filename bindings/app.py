@@ -18,6 +18,8 @@ from bindings.records.inventory import PULL_SECRETS, WORKLOADS
 from bindings.records.registries import REGISTRIES
 from bindings.records.robots import ROBOTS
 from bindings.records.targets import TARGETS
+from bindings.records.versions import HOLDINGS, VERSIONS
+from bindings.rollouts.advancing import advance_rollouts
 from bindings.scope.grants import GRANTS
 from bindings.sources import SOURCES
 from bindings.sources.chores import refresh_registries
@@ -39,9 +41,9 @@ def team_changed(team: Team, revision: int) -> None:
 
 
 APP = App(
-    kinds=[REGISTRIES, HARBOR_SERVERS, BINDINGS, TARGETS, ROBOTS, PULL_SECRETS, WORKLOADS],
+    kinds=[REGISTRIES, HARBOR_SERVERS, BINDINGS, TARGETS, ROBOTS, VERSIONS, HOLDINGS, PULL_SECRETS, WORKLOADS],
     reconcilers=[BindingReconciler(), AdmissionReconciler(), StuckPodReconciler()],
-    chores=[refresh_registries, keep_harbor, queue_scan],
+    chores=[refresh_registries, advance_rollouts, keep_harbor, queue_scan],
     triggers=lambda cluster, catalog: [feed for one in SOURCES.values() for feed in one.triggers(cluster, catalog)],
     rules=rbac.RULES,
     features=rbac.FEATURES,
@@ -65,6 +67,7 @@ APP = App(
         "credential_checks": ("counter", "Checks of a login against a registry or a Harbor server."),
         "workload_containers": ("gauge", "Containers at the last scan, by whether their next pull would work."),
         "pull_secret_logins": ("gauge", "Logins in pull Secrets at the last scan, by whether the registry takes them."),
+        "password_expiring": ("gauge", "1 if a Registry's password is about to expire, or has."),
         "scan_overdue_seconds": ("gauge", "How late the scheduled scan of a cluster is. 0 while it is on time."),
     },
     metrics="bindings.metrics.fill",

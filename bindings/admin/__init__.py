@@ -1,3 +1,3 @@
-from bindings.admin import bindings, findings, harbor, registries, robots, targets
+from bindings.admin import bindings, findings, harbor, registries, robots, targets, versions
 
-__all__ = ["bindings", "findings", "harbor", "registries", "robots", "targets"]
+__all__ = ["bindings", "findings", "harbor", "registries", "robots", "targets", "versions"]

@@ -10,11 +10,13 @@ from django.utils.http import urlencode
 from bindings.admin import spread
 from bindings.admin.findings import note_findings
 from bindings.harbor.loading import rotation_time
-from bindings.models import BindingReason, Life, PullSecretBinding, Robot, State, StuckPod, Target
+from bindings.models import BindingReason, Life, PullSecretBinding, Registry, Robot, State, StuckPod, Target
 from bindings.records.bindings import BINDINGS
 from bindings.records.harbor_servers import HARBOR_SERVERS
 from bindings.records.registries import REGISTRIES
 from bindings.records.targets import TARGETS
+from bindings.versions.history import History
+from bindings.versions.status import VersionReason
 from controlplane.admin.columns import list_of, page_of
 from controlplane.admin.concerns import Group
 from controlplane.admin.dashboard import FEW_CLUSTERS, Board, Concern, Moment, Step, by_phase
@@ -49,6 +51,7 @@ def fill(board: Board) -> None:
             board.moments.append(
                 Moment(moment, f"The token of {registry.name}", "renews" if healthy else "expires", page_of(registry))
             )
+    _note_versions(board, registries)
     for server in servers:
         board.note_if_troubled("Harbor server", server, "Check the server")
     _note_bindings(board, bindings)
@@ -68,6 +71,18 @@ def fill(board: Board) -> None:
         ]
         sources.sort(key=lambda source: source[0].phase == Phase.READY)
         board.panels["admin/bindings/sources.html"] = {"sources": sources[:GRID_ROWS], "more": len(sources[GRID_ROWS:])}
+
+
+def _note_versions(board: Board, registries: list[Registry]) -> None:
+    histories = History.of_all() if registries else {}
+    for registry in (registry for registry in registries if registry.name in histories):
+        for version in histories[registry.name].served:
+            if version.expires_at:
+                title = f"The password of {registry.name}, version {version.number},"
+                board.moments.append(Moment(version.expires_at, title, "expires", page_of(registry)))
+        if registry.reason == VersionReason.AWAITING_PROMOTION:
+            title = f"Registry {registry.name}"
+            board.concerns.append(Concern(Phase.PENDING, title, registry.message, page_of(registry), "See the rollout"))
 
 
 def _note_bindings(board: Board, bindings: list[PullSecretBinding]) -> None:

@@ -7,13 +7,14 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from bindings.models import State, Target
+from bindings.planner.known import parse_held
 from bindings.records.bindings import BINDINGS
 from bindings.records.requests import is_adoptable, request_adoption
 from bindings.records.targets import TARGETS
 from controlplane.admin.actions import Action
 from controlplane.admin.base import KindAdmin, actor_of
 from controlplane.admin.columns import link, page_of, text_column
-from controlplane.admin.filters import ChoiceFilter, ClusterFilter, RecordFilter
+from controlplane.admin.filters import ChoiceFilter, ClusterFilter, RecordFilter, typed_filter
 from controlplane.templatetags.pullplane import badge, prose, relative
 
 ADOPT = Action(
@@ -47,7 +48,7 @@ class TargetAdmin(KindAdmin):
         "secret",
         "why",
     )
-    list_filter = (StateFilter, ClusterFilter, BindingFilter)
+    list_filter = (StateFilter, ClusterFilter, BindingFilter, typed_filter("registry"))
     search_fields = ("namespace",)
     search_help_text = "Part of a namespace's name."
 
@@ -73,6 +74,7 @@ class TargetAdmin(KindAdmin):
             "Cluster": target.cluster_name,
             "Namespace": link(target.namespace, f"{reverse('admin:namespace')}?q={target.namespace}"),
             "Secret": target.secret,
+            "Holds": ", ".join(f"version {number} of {name}" for name, number in parse_held(target.holds).items()),
             "Stale": "Yes: no pass is looking at it" if target.stale else "",
             "Last changed": relative(target.observed_at),
         }

@@ -1,12 +1,15 @@
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 from rest_framework import serializers
 
-from bindings.harbor.states import RobotState, describe
-from bindings.models import LoginState, PullState, State
+from bindings.harbor import states
+from bindings.models import LoginState, PullState, State, VersionState
+from bindings.planner.known import parse_held
 from bindings.records.bindings import BINDINGS
 from bindings.records.harbor_servers import HARBOR_SERVERS
 from bindings.records.registries import REGISTRIES
+from bindings.versions.copies import Note, describe
 from controlplane.api.serializers import RecordSerializer, StatusSerializer
 
 
@@ -56,7 +59,53 @@ class TargetSerializer(serializers.Serializer[Any]):
     stale = serializers.BooleanField(
         default=False, help_text="No pass is looking at it: its cluster fails, or it is suspended."
     )
+    login_version = serializers.SerializerMethodField(help_text="The version that it holds, if it holds just one.")
+    login_versions = serializers.SerializerMethodField(help_text="The version that it holds of each Registry.")
     observed_at = serializers.DateTimeField()
+
+    def get_login_version(self, target: Any) -> int | None:
+        return numbers[0] if len(numbers := list(parse_held(target.holds).values())) == 1 else None
+
+    def get_login_versions(self, target: Any) -> dict[str, int]:
+        return parse_held(target.holds)
+
+
+class VersionSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField()
+    registry = serializers.CharField()
+    number = serializers.IntegerField()
+    username = serializers.CharField(allow_blank=True, help_text="Empty if it may itself be a token.")
+    fingerprint = serializers.CharField(help_text="As in pull-secrets.")
+    state = serializers.ChoiceField(VersionState.values)
+    created_at = serializers.DateTimeField()
+    actor = serializers.CharField()
+    expires_at = serializers.DateTimeField(allow_null=True)
+    targets = serializers.IntegerField(help_text="The Secrets of this Registry's bindings that hold it now.")
+    safe_to_end = serializers.SerializerMethodField(help_text="No Secret holds it, as far as a later scan has found.")
+    message = serializers.SerializerMethodField()
+
+    @cached_property
+    def _notes(self) -> dict[int, Note]:
+        """For a whole list at once."""
+        return describe(list(self.parent.instance or ()) if self.parent else [cast(Any, self.instance)])
+
+    def get_safe_to_end(self, version: Any) -> bool:
+        return self._notes[version.pk].safe_to_end
+
+    def get_message(self, version: Any) -> str:
+        return self._notes[version.pk].message
+
+
+class HoldingSerializer(serializers.Serializer[Any]):
+    id = serializers.IntegerField(source="key")
+    registry = serializers.CharField()
+    login_version = serializers.IntegerField()
+    binding = serializers.CharField()
+    cluster = serializers.CharField()
+    namespace = serializers.CharField()
+    secret = serializers.CharField()
+    held_from = serializers.DateTimeField()
+    held_until = serializers.DateTimeField(allow_null=True, help_text="Null while it is held.")
 
 
 class RobotSerializer(serializers.Serializer[Any]):
@@ -66,7 +115,7 @@ class RobotSerializer(serializers.Serializer[Any]):
     harbor_server = serializers.CharField(source="server_name")
     project = serializers.CharField()
     cluster = serializers.CharField(source="cluster_name")
-    state = serializers.ChoiceField(RobotState.values)
+    state = serializers.ChoiceField(states.RobotState.values)
     message = serializers.SerializerMethodField()
     created_at = serializers.DateTimeField()
     expires_at = serializers.DateTimeField(allow_null=True)
@@ -76,7 +125,7 @@ class RobotSerializer(serializers.Serializer[Any]):
         return robot.username or str(robot)
 
     def get_message(self, robot: Any) -> str:
-        return describe(robot, robot.state)
+        return states.describe(robot, robot.state)
 
 
 class VerdictSerializer(serializers.Serializer[Any]):

@@ -18,8 +18,8 @@ from bindings.scope.grants import granted_registries
 from bindings.scope.registries import per_account_registry, servers_of
 from bindings.scope.when import feed_for
 from bindings.shapes import SHAPES
-from bindings.sources import SOURCES
 from bindings.sources.followed import followed_in
+from bindings.sources.versioning import known_logins, login_in
 from bindings.tokens.minting import TokenRequest
 from bindings.tokens.planning import Rotations, TokenSupply
 from controlplane.documents import parse_duration
@@ -67,11 +67,12 @@ def _binding(record: PullSecretBinding, cluster: Cluster, robots: Sequence[LiveR
         forfeited=forfeited(record, robots, catalog),
     )
     if in_cluster(binding).mode is not Mode.DELIVER:
-        return binding
+        # A Secret that cannot be removed keeps its versions. What a binding on hold has is not looked at.
+        return replace(binding, known=replace(known_logins(catalog), revoked=frozenset()))
     if registry := per_account_registry(record, catalog):
         supply: Supply = _tokens(record, registry, cluster, revocation or frozenset(), catalog)
     else:
-        supply = with_robots(Supply(_logins(registries, catalog)), record, cluster, robots, catalog)
+        supply = with_robots(Supply(_logins(registries, cluster, catalog)), record, cluster, robots, catalog)
     return replace(
         binding,
         coverage=coverage,
@@ -81,6 +82,8 @@ def _binding(record: PullSecretBinding, cluster: Cluster, robots: Sequence[LiveR
         revision=record.revision,
         installation=catalog.installation,
         supply=supply,
+        registries=tuple(record.registries),
+        known=known_logins(catalog),
         rotating=len(robots) > (len(supply.active) if isinstance(supply, RobotSupply) else 0),
         accounts=Patterns.of(record.service_accounts),
         create_accounts=record.create_service_accounts,
@@ -109,11 +112,11 @@ def _unfinished_revocation(record: PullSecretBinding, cluster: Cluster) -> froze
     return names.union(requests.filter(revoked_revision__gt=behind.revision).values_list("namespace", flat=True))
 
 
-def _logins(registries: Sequence[str], catalog: Catalog) -> dict[str, Login] | Unavailable:
+def _logins(registries: Sequence[str], cluster: Cluster, catalog: Catalog) -> dict[str, Login] | Unavailable:
     logins: dict[str, Login] = {}
     for name in registries:
         registry = catalog.get(Registry, name)
-        login = SOURCES[registry.auth].login(registry) if registry else None
+        login = login_in(cluster, registry, catalog) if registry else None
         if registry is None or login is None:
             message = f"The Registry {name} has no credential yet. See its status."
             return Unavailable(TargetReason.CREDENTIAL_MISSING, message)

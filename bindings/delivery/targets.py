@@ -11,6 +11,7 @@ from bindings.delivery.planning import ClusterBindings
 from bindings.models import Admission, PullSecretBinding, State, Target, TargetReason
 from bindings.planner.diff import Status
 from bindings.planner.observed import TargetKey, TargetRow
+from bindings.versions import holdings
 from controlplane.engine.commits import commit
 from controlplane.engine.plan import Result
 from controlplane.engine.views import Scope
@@ -23,11 +24,11 @@ KEY = ("cluster_id", "namespace", "binding_id", "secret")
 def load(records: ClusterBindings, scope: Scope) -> dict[str, dict[TargetKey, TargetRow]]:
     names = {binding.id: binding.name for binding in records.bindings.values()}
     loaded: dict[str, dict[TargetKey, TargetRow]] = defaultdict(dict)
-    for namespace, binding, secret, state, *rest in select(
+    for namespace, binding, secret, state, *rest, holds in select(
         Target, (*KEY[1:], *TargetRow._fields), records.cluster_id, scope
     ):
         if binding in names:
-            loaded[namespace][names[binding], intern(secret)] = TargetRow(intern(state), *rest)
+            loaded[namespace][names[binding], intern(secret)] = TargetRow._make((intern(state), *rest, intern(holds)))
     return loaded
 
 
@@ -35,7 +36,7 @@ def store(records: ClusterBindings, results: Sequence[Result]) -> set[int]:
     """Returns the bindings whose targets changed."""
     written: list[tuple[Any, ...]] = []
     dropped: list[tuple[Any, ...]] = []
-    conflicts_changed = False
+    conflicts_changed, moved = False, set()
     for result in results:
         for status in result.unit.statuses:
             binding = records.bindings.get(status.subject.record)
@@ -48,6 +49,8 @@ def store(records: ClusterBindings, results: Sequence[Result]) -> set[int]:
                 key = (records.cluster_id, status.namespace, binding.id, status.secret)
                 moment: datetime = result.observed_at
                 (written if outcome else dropped).append((*key, *(outcome or ()), moment))
+                if (outcome.holds if outcome else "") != (status.before.holds if status.before else ""):
+                    moved.add((binding.name, status.namespace, status.secret))
     if not written and not dropped:
         return set()
     alive = existing(PullSecretBinding, {row[2] for row in written + dropped})
@@ -56,6 +59,9 @@ def store(records: ClusterBindings, results: Sequence[Result]) -> set[int]:
     with commit(cluster_id=records.cluster_id) if replan else nullcontext():
         upsert_newer(Target, KEY, (*TargetRow._fields, "observed_at"), [row for row in written if row[2] in alive])
         delete_older(Target, KEY, dropped)
+        if moved:
+            names = {binding.id: name for name, binding in records.bindings.items() if binding.id}
+            holdings.record(records.cluster, records.cluster_id, names, moved)
     return alive
 
 
@@ -69,7 +75,9 @@ def _outcome(status: Status, result: Result, revision: int) -> TargetRow | None:
         # Keep the old UID, so that a binding whose Secret cannot be recreated keeps its claim to the name.
         state = State.CONFLICT if failure.reason == TargetReason.FOREIGN_PROJECT else State.ERROR
         uid = uid or (status.before.secret_uid if status.before else "")
-        return TargetRow(state, *failure, uid, revision, known.lingers_until if known else 0)
+        written = any((change.kind, change.name) == ("Secret", status.secret) for change, _ in result.done)
+        holds = (status.after.holds if status.after else "") if written else status.holds
+        return TargetRow(state, *failure, uid, revision, known.lingers_until if known else 0, holds)
     if status.after is None:
         return None
     if status.after.state == State.CONFLICT:

@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from bindings.models import PullSecretBinding, Registry, State, Target, TargetReason
 from bindings.scope.grants import granted_registries, granted_server
+from bindings.versions.history import History
 from controlplane.engine import presence
 from controlplane.models import Catalog, Cluster, Phase
 
@@ -79,13 +80,16 @@ class _Rule:
     finding: Finding
     bindings: frozenset[int] = frozenset()
     clusters: frozenset[int] = frozenset()
+    # The clusters where it does not hold for those bindings.
+    spared: frozenset[int] = frozenset()
 
     def holds(self, binding: int, cluster: int) -> bool:
-        return binding in self.bindings or cluster in self.clusters
+        return (binding in self.bindings and cluster not in self.spared) or cluster in self.clusters
 
     @property
     def rows(self) -> Q:
-        return Q(binding__in=self.bindings) if self.bindings else Q(cluster__in=self.clusters)
+        elsewhere = ~Q(cluster__in=self.spared) if self.spared else Q()
+        return Q(binding__in=self.bindings) & elsewhere if self.bindings else Q(cluster__in=self.clusters)
 
 
 class Facts:
@@ -141,7 +145,7 @@ class Facts:
 
     def totals(self, only: Collection[int] | None = None) -> dict[int, Counter[str]]:
         """As `count`, by binding alone. The clusters that are in no doubt are summed up by the database."""
-        doubted = [pk for rule in self._rules for pk in rule.clusters]
+        doubted = [pk for rule in self._rules for pk in rule.clusters | rule.spared]
         place = Case(When(cluster__in=doubted, then=F("cluster")), default=0, output_field=models.BigIntegerField())
         totals: dict[int, Counter[str]] = defaultdict(Counter)
         for (binding, _), counts in self._count(only, place if doubted else Value(0)).items():
@@ -171,4 +175,12 @@ def _dead_logins(bindings: Collection[PullSecretBinding], catalog: Catalog) -> I
         message, fix = f"The login of the Registry {name} does not work.", NEW_LOGIN
         if phase != Phase.ERROR:
             reason, message, fix = TargetReason.CREDENTIAL_MISSING, f"The token of {name} has expired.", RUN_A_PASS
-        yield _Rule(Finding(State.ERROR, reason, message, fix), frozenset(users))
+        yield _Rule(Finding(State.ERROR, reason, message, fix), frozenset(users), spared=_still_served(name))
+
+
+def _still_served(registry: str) -> frozenset[int]:
+    """The clusters that wait for a rollout, with an older login that works."""
+    history = History.of(registry)
+    clusters = Cluster.objects.values_list("pk", "labels") if history.rolling else ()
+    served = ((pk, history.served_in(labels)) for pk, labels in clusters)
+    return frozenset(pk for pk, version in served if version is not history.head and not version.rejected)

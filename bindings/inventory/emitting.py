@@ -15,12 +15,12 @@ from bindings.inventory.rows import storable
 from bindings.inventory.snapshot import Key, Snapshot
 from bindings.models import LoginState, PullSecretBinding, Registry
 from bindings.pods.context import ClusterContext
-from bindings.pods.endpoints import Endpoint
 from bindings.registry import usernames
 from bindings.registry.addresses import config_keys, normalize_server
 from bindings.registry.dockerconfig import Login, clean_login
 from bindings.scope.registries import servers_of
 from bindings.shapes import SHAPES
+from bindings.sources.endpoints import Endpoint
 from bindings.sources.followed import followed_in
 from controlplane.documents.jwt import claims_of
 from controlplane.errors import InputError
@@ -110,6 +110,8 @@ class Emitter:
             if judge.standing(entry).state is LoginState.REJECTED:
                 fix = "Give a binding a Registry with a working login, and adopt: true."
                 raise _LeftOut(f"{entry.server} rejects the login. {fix}")
+            if judge.is_revoked(entry.login):
+                raise _LeftOut(f"its login for {entry.server} was revoked. Adopt it with a Registry's current login.")
             for server in _servers_of(entry):
                 stored = self._stored(Wanted(server, entry.login))
                 if not stored and _is_short_lived(entry.login):

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from bindings.models import Registry
-from bindings.pods.causes import serves
 from bindings.registry.addresses import is_meant_for, parse_image
+from bindings.scope.registries import serves
 from controlplane.errors import InputError
 from controlplane.kube import Patterns
 from controlplane.models import Catalog, Cluster

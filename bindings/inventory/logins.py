@@ -11,7 +11,6 @@ from bindings.inventory.rows import SECRET_KEY, SecretRow, storable
 from bindings.inventory.snapshot import Key, Snapshot
 from bindings.models import LoginState, Registry
 from bindings.pods.context import ClusterContext
-from bindings.pods.endpoints import Endpoint
 from bindings.pods.probing import FAILURES
 from bindings.pods.reasons import PullReason
 from bindings.pods.secrets import Logins
@@ -21,7 +20,9 @@ from bindings.registry.check import Verdict
 from bindings.registry.dockerconfig import Login
 from bindings.scope.registries import servers_of
 from bindings.sources import SOURCES
-from bindings.sources.fingerprints import Fingerprints
+from bindings.sources.endpoints import Endpoint
+from bindings.sources.versioning import known_logins
+from bindings.versions.fingerprints import Fingerprints
 from controlplane.errors import InputError
 from controlplane.models import Catalog
 from controlplane.runtime.threads import parallel_map
@@ -60,7 +61,7 @@ def registries_by_login(catalog: Catalog) -> dict[Login, list[Registry]]:
 class LoginJudge:
     def __init__(self, context: ClusterContext, snapshot: Snapshot, fingerprints: Fingerprints) -> None:
         self._context, self._snapshot, self._fingerprints = context, snapshot, fingerprints
-        self._registries = registries_by_login(context.catalog)
+        self._registries, self._known = registries_by_login(context.catalog), known_logins(context.catalog)
         names = {binding.pk: binding.name for binding in context.bindings}
         self._by_uid = {row.secret_uid: names.get(key[0], "") for key, row in context.targets.items() if row.secret_uid}
         self._names = set(names.values())
@@ -139,7 +140,9 @@ class LoginJudge:
             shown = "" if login is None or usernames.is_secret(login) else storable(login.username, 300)
             fingerprint = self._fingerprints.of(login) if login else ""
             place = key[0], storable(key[1], 253), server
-            owners = manager, binding, self._registry_of(server, login) if login else ""
+            owners = manager, binding, *(self._version_of(server, login) if login else ("", None))
+            if fingerprint in self._known.revoked and standing.state is not LoginState.REJECTED:
+                standing = Standing(standing.state, "LoginRevoked", "This login was revoked. Replace or delete it.")
             counts = len(accounts), len(used_by)
             return SecretRow(*place, fingerprint, shown, *owners, *standing, *counts, accounts, used_by)
 
@@ -151,11 +154,17 @@ class LoginJudge:
         elif not logins:
             yield row("", None, Standing(LoginState.UNCHECKED, PullReason.NOT_CHECKED, "It holds no login."), ())
 
-    def _registry_of(self, server: str, login: Login) -> str:
-        for registry in self._registries.get(login, ()) if server != NOT_AN_ADDRESS else ():
+    def _version_of(self, server: str, login: Login) -> tuple[str, int | None]:
+        """The Registry that has the login, or else one that had it, and its number there."""
+        numbers = self._known.versions.get(self._fingerprints.of(login), {})
+        former = filter(None, (self._context.catalog.get(Registry, name) for name in numbers))
+        for registry in (*self._registries.get(login, ()), *former) if server != NOT_AN_ADDRESS else ():
             if any(covers(own.partition("/")[0], server) for own in servers_of(registry)):
-                return registry.name
-        return ""
+                return registry.name, numbers.get(registry.name)
+        return "", None
+
+    def is_revoked(self, login: Login) -> bool:
+        return self._fingerprints.of(login) in self._known.revoked
 
     def _group(self, logins: Logins) -> Iterator[Entry]:
         keys: dict[tuple[str, Login], list[str]] = defaultdict(list)

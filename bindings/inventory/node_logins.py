@@ -7,10 +7,10 @@ from contextlib import suppress
 
 from bindings.inventory.snapshot import Snapshot
 from bindings.inventory.workloads import Name, Pulled
-from bindings.pods.checker import RegistryChecker
 from bindings.pods.reasons import Outcome, PullReason
 from bindings.registry.addresses import Image, key_matches, parse_image
 from bindings.registry.check import Verdict
+from bindings.sources.checker import RegistryChecker
 from controlplane.errors import InputError
 from controlplane.models import Cluster
 

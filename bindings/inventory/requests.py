@@ -6,11 +6,11 @@ from ipaddress import ip_address
 from typing import Any
 
 from bindings.inventory.scanning import Scanner, Wanted
-from bindings.pods.checker import TIMEOUT
-from bindings.pods.endpoints import Endpoint
 from bindings.records.inventory import PULL_SECRETS, WORKLOADS, is_scanning_staff, may_scan
 from bindings.registry.addresses import normalize_server
 from bindings.registry.http import Session, SpeaksPlainHttp, Unreachable, Untrusted, origin
+from bindings.sources.checker import TIMEOUT
+from bindings.sources.endpoints import Endpoint
 from controlplane.access.actor import Actor
 from controlplane.access.scope import TeamScope
 from controlplane.errors import Fault, Forbidden, InputError, Invalid, NotFound

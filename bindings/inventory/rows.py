@@ -39,6 +39,7 @@ class SecretRow(NamedTuple):
     managed_by: str
     binding: str
     registry: str
+    login_version: int | None
     login: str
     reason: str
     message: str

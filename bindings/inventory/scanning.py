@@ -10,15 +10,15 @@ from django.utils import timezone
 
 from bindings.inventory import rows, snapshot
 from bindings.inventory.emitting import Emitter
-from bindings.inventory.limits import LimitedChecker
 from bindings.inventory.logins import LoginJudge
 from bindings.inventory.node_logins import NodeLogins
 from bindings.inventory.pulls import PullJudge
 from bindings.inventory.report import ClusterReport, ScanReport
 from bindings.models import Scan
 from bindings.pods.context import ClusterContext
-from bindings.pods.endpoints import Endpoint, Endpoints
-from bindings.sources.fingerprints import Fingerprints
+from bindings.sources.endpoints import Endpoint, Endpoints
+from bindings.sources.limits import LimitedChecker
+from bindings.versions.fingerprints import Fingerprints
 from controlplane.engine.cluster_status import trusted_client
 from controlplane.engine.namespaces import Namespace
 from controlplane.kube import KubeError

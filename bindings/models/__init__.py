@@ -4,3 +4,4 @@ from bindings.models.inventory import FingerprintKey, LoginState, PullSecret, Pu
 from bindings.models.pods import Admission, StuckPod
 from bindings.models.registry import LoginBackoff, Registry
 from bindings.models.states import KIND, BindingReason, State, TargetReason
+from bindings.models.versions import Delivery, Holding, LoginVersion, Route, VersionState

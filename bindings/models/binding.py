@@ -113,6 +113,8 @@ class Target(models.Model):
     revision = models.BigIntegerField()
     # When the Secret goes, in seconds since the epoch. 0 while the binding's `when` holds.
     lingers_until = models.FloatField(default=0)
+    # The versions in the Secret, as `KnownLogins.held_in` writes them.
+    holds = models.TextField(blank=True, default="", db_default="")
     observed_at = models.DateTimeField()
 
     class Meta:

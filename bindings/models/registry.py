@@ -28,6 +28,12 @@ class Registry(Record):
         blank=True,
         help_text="Its images that the scan does not judge. * matches anything.",
     )
+    rollout = models.JSONField(
+        default=list,
+        db_default=[],
+        blank=True,
+        help_text="The stages of a new login, as a list of {cluster_selector: env=dev, wait: 10m or manual}.",
+    )
 
     # The sources' fields, which are declared in bindings/sources. A field with no column of its own is a `Setting`.
     settings = models.JSONField(default=dict, db_default={}, editable=False)
@@ -63,6 +69,8 @@ class Registry(Record):
     verified = models.BooleanField(default=False, editable=False)
     checked_at = models.DateTimeField("last check", null=True, editable=False)
     due_at = models.DateTimeField(null=True, editable=False)
+    # While its versions add to the status: that status, and the one of the last check. See `bindings.versions.status`.
+    overlay = models.JSONField(default=dict, db_default={}, editable=False)
 
     class Meta(Record.Meta):
         verbose_name_plural = "registries"

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from bindings.models.states import TargetReason
 from bindings.planner.coverage import Coverage
+from bindings.planner.known import KnownLogins
 from bindings.planner.observed import (
     BINDING,
     Account,
@@ -122,7 +123,7 @@ class Supply:
         return wanted._replace(content=self._rendered[wanted.shape])
 
     def holds_revoked(self, binding: "Binding", state: NamespaceState) -> bool:
-        """Whether the binding's Secrets in this namespace still have a credential that was revoked."""
+        """Whether the binding's Secrets in this namespace still have a minted credential that was revoked."""
         return False
 
     @cached_property
@@ -158,6 +159,8 @@ class Binding:
     revision: int = 0
     installation: str = ""
     supply: Supply = field(default_factory=Supply)
+    registries: tuple[str, ...] = ()
+    known: KnownLogins = field(default_factory=KnownLogins)
     # A minted credential is being replaced, so a write to its Secrets is no sign of a fight.
     rotating: bool = False
     accounts: Patterns = field(default_factory=Patterns)
@@ -179,6 +182,10 @@ class Binding:
 
     def secret_for(self, account: str) -> str:
         return per_account_name(self.secret_name, account) if self.supply.per_account else self.secret_name
+
+    def holds_revoked_login(self, state: NamespaceState) -> bool:
+        held = state.held_by(self.name) if self.known.revoked else ()
+        return any(self.known.any_revoked(found.contents.logins) for found in held)
 
     def adopts(self, found: Observed) -> bool:
         return self.adopt or found.uid in self.adoptions

@@ -21,6 +21,8 @@ class Status(NamedTuple):
     before: TargetRow | None
     # None when the target is to go.
     after: TargetRow | None
+    # The versions that the Secret keeps if it cannot be written or deleted.
+    holds: str = ""
 
 
 class NamespacePlan(NamedTuple):
@@ -52,5 +54,6 @@ def _statuses(secrets: SecretDiff, changes: Sequence[Change]) -> Iterator[Status
         kept = after is None and secrets.is_kept(*key) and holders.get(key[1]) == key[0]
         if not secrets.decisions.acting(key[0]) or (kept and state.namespace and not state.namespace.terminating):
             continue
+        after = after and after._replace(holds=secrets.held_in(*key, written=True))
         if before != after or subject in busy or key in minting:
-            yield Status(subject, state.name, key[1], before, after)
+            yield Status(subject, state.name, key[1], before, after, secrets.held_in(*key, written=False))

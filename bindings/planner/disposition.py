@@ -32,6 +32,7 @@ class Cause(StrEnum):
     BINDING_DELETED = "the binding was deleted"
     CLUSTER_DELETED = "the cluster was deleted"
     LOST_GRANT = "its team has lost a grant"
+    REVOKED = "it holds a revoked login"
     PLATFORM_WANTS_NAME = "the platform wants its name"
     SUSPENDED = "the binding is suspended"
     NO_RECORD = "no record explains it"
@@ -75,11 +76,17 @@ def in_namespace(default: Disposition, covered: Disposition | None, state: Names
     if default.mode in (Mode.REMOVE, Mode.RELEASE):
         return default
     # A revocation sets a suspension aside, but only where the revoked credential still is.
-    if binding.suspended and not (binding.revoking and binding.supply.holds_revoked(binding, state)):
+    if binding.suspended and not (binding.revoking and _holds_revoked(binding, state)):
         if has_lost_grant(binding, state):
             return Disposition(binding, Mode.REMOVE, Cause.LOST_GRANT)
         return Disposition(binding, Mode.HOLD, Cause.SUSPENDED)
+    if covered and binding.holds_revoked_login(state):
+        return covered._replace(cause=Cause.REVOKED)
     return covered or Disposition(binding, Mode.REMOVE, Cause.NOT_COVERED)
+
+
+def _holds_revoked(binding: Binding, state: NamespaceState) -> bool:
+    return binding.supply.holds_revoked(binding, state) or binding.holds_revoked_login(state)
 
 
 def under_condition(
@@ -104,10 +111,15 @@ def has_lost_grant(binding: Binding, state: NamespaceState) -> bool:
     team, namespace = binding.coverage.team, state.namespace
     if team is None or namespace is None:
         return False
-    return not team.owns(namespace.name, namespace.labels) or holds_lost_credential(binding, state)
+    return not team.owns(namespace.name, namespace.labels) or _holds_ungranted(binding, state)
 
 
 def holds_lost_credential(binding: Binding, state: NamespaceState) -> bool:
+    """One that was revoked, or whose grant the team has lost. It goes even if nothing can take its place."""
+    return _holds_ungranted(binding, state) or binding.holds_revoked_login(state)
+
+
+def _holds_ungranted(binding: Binding, state: NamespaceState) -> bool:
     held = state.held_by(binding.name) if binding.forfeited else ()
     return binding.lost_registry or any(binding.forfeited & found.contents.credentials for found in held)
 

@@ -108,6 +108,7 @@ class TargetRow(NamedTuple):
     secret_uid: str = ""
     revision: int = 0
     lingers_until: float = 0
+    holds: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -134,6 +134,8 @@ def _must_wait(found: Secret, holder: str, heir: WantedSecret, decisions: Decisi
         return False
     if leaving.cause is Cause.LOST_GRANT or has_lost_grant(leaving.binding, state):
         return False
+    if heir.binding.known.any_revoked(found.contents.logins):
+        return False
     if not isinstance(heir.content, Unavailable):
         return not decisions.acting(heir.binding.name)
     # A team gets one attempt at minting, or it could keep another binding's credential alive for ever.

@@ -162,10 +162,23 @@ class SecretDiff:
         return "" if created or not all(accounts[name].ignored for name in meant) else ", ".join(meant[:3])
 
     def _refuse(self, wanted: WantedSecret, state: State, failure: Failure, uid: str = "") -> None:
-        """The last good Secret stays, unless it holds a credential that its team has lost."""
+        """The last good Secret stays, unless it holds a credential that was revoked, or that its team has lost."""
         self._conclude(wanted, state, *failure, uid)
         if not holds_lost_credential(wanted.binding, self.state):
             self._keep(wanted)
+
+    def held_in(self, binding: str, secret: str, *, written: bool) -> str:
+        """The versions in the binding's Secret: now, or once the planned changes are `written`."""
+        owner, found = self.decisions.by_binding[binding].binding, self.state.secrets.get(secret)
+        wanted = self.served.get(secret) if written else None
+        if wanted and wanted.binding.name == binding:
+            logins = wanted.content.logins if isinstance(wanted.content, Content) else frozenset()
+        elif found and self.ownership.holders.get(secret) == binding:
+            deleted = written and any(change.name == secret for change in self.removals)
+            logins = frozenset() if deleted else found.contents.logins
+        else:
+            return ""
+        return owner.known.held_in(logins, owner.registries)
 
     def _conclude(self, wanted: WantedSecret, state: State, reason: str, message: str, uid: str = "") -> None:
         row = TargetRow(state, reason, message, uid, wanted.binding.revision, wanted.lingers_until)

@@ -1,6 +1,5 @@
 """Why one binding fails a pull. The causes come from the verdict on its target, so that every view agrees."""
 
-from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 
@@ -10,10 +9,10 @@ from bindings.pods.keys import keys_of, secret_name_of
 from bindings.pods.pull import Pull
 from bindings.pods.reasons import Outcome, PullReason
 from bindings.records.requests import is_adoptable
-from bindings.registry.addresses import Image, config_keys, is_meant_for, key_matches
+from bindings.registry.addresses import Image, is_meant_for, key_matches
 from bindings.scope.grants import granted_registries, granted_server
-from bindings.scope.registries import servers_of
-from bindings.sources import SOURCES
+from bindings.scope.registries import serves
+from bindings.sources.versioning import login_in
 from controlplane.engine.namespaces import IGNORE
 
 # The findings that are a pull's cause themselves, whatever symptom they lead to.
@@ -24,10 +23,6 @@ CAUSES: dict[str, PullReason] = {
 }
 ASK_PLATFORM = "Ask the platform team to look at its binding."
 MEND = "Mend what the message names, and run `pullplane sync`."
-
-
-def serves(registry: Registry, image: Image, matches: Callable[[str, Image], bool] = key_matches) -> bool:
-    return any(matches(key, image) for server in servers_of(registry) for key in config_keys(server))
 
 
 class Causes:
@@ -84,7 +79,7 @@ class Causes:
             return cause
         reason, message, fix = refusal
         held = self.pull.logins(self.secret)
-        wanted = [SOURCES[registry.auth].login(registry) for registry in self._registries]
+        wanted = [login_in(self.pull.cluster, registry, self.pull.catalog) for registry in self._registries]
         if isinstance(held, dict) and any(wanted) and not any(login in wanted for login in held.values()):
             return self._held_up(reason, f"{message} The Secret {self.secret} does not hold the current login.")
         if reason == PullReason.LOGIN_REJECTED:

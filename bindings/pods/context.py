@@ -5,11 +5,11 @@ from collections.abc import Collection
 from bindings.delivery.verdict import Facts
 from bindings.models import PullSecretBinding, Target
 from bindings.pods.admission import bindings_with_policy
-from bindings.pods.checker import RegistryChecker
 from bindings.pods.keys import keys_of
 from bindings.pods.secrets import PullSecrets
 from bindings.registry.addresses import Image, is_meant_for
 from bindings.scope.coverage import cluster_matcher, coverage_of, why_uncovered
+from bindings.sources.checker import RegistryChecker
 from controlplane.engine.namespaces import Namespace
 from controlplane.models import Catalog, Cluster
 

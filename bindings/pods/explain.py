@@ -4,15 +4,15 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from bindings.planner.observed import feeds_for
-from bindings.pods.checker import RegistryChecker
 from bindings.pods.context import ClusterContext
 from bindings.pods.diagnosis import Diagnosis, Verdict
-from bindings.pods.endpoints import Endpoints
 from bindings.pods.objects import PODS, read_pod
 from bindings.pods.pull import Pull, Viewer, read_account
 from bindings.pods.secrets import PullSecrets
 from bindings.records.targets import TARGETS
 from bindings.registry.addresses import parse_image
+from bindings.sources.checker import RegistryChecker
+from bindings.sources.endpoints import Endpoints
 from controlplane.access.actor import Actor
 from controlplane.access.scope import TeamScope
 from controlplane.engine.namespaces import Namespace

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from bindings.delivery.verdict import NOT_GRANTED
 from bindings.models import PullSecretBinding, Registry
-from bindings.pods.causes import serves
 from bindings.pods.probing import MAX_LOGINS, Probe
 from bindings.pods.pull import Pull
 from bindings.pods.reasons import Outcome, PullReason
 from bindings.registry.addresses import Image
 from bindings.scope.coverage import coverage_of, why_uncovered
 from bindings.scope.grants import granted_registries
-from bindings.sources import SOURCES
+from bindings.scope.registries import serves
+from bindings.sources.versioning import login_in
 from controlplane.engine.namespaces import IGNORE
 from controlplane.models import Phase
 
@@ -69,7 +69,7 @@ class Gaps:
             if registry.phase != Phase.ERROR and not registry.deletion
         ]
         for registry in candidates[:MAX_LOGINS]:
-            if (login := SOURCES[registry.auth].login(registry)) and probe.accepts(registry, login):
+            if (login := login_in(pull.cluster, registry, pull.catalog)) and probe.accepts(registry, login):
                 message = f"The Registry {registry.name} can pull it, but no binding gives it to {pull.namespace.name}."
                 fix = self.with_further_steps(f"Add a binding of {registry.name} for it.")
                 yield PullReason.NO_BINDING, message, fix

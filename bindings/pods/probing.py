@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bindings.models import PullSecretBinding, Registry
-from bindings.pods.checker import NO_VERDICT
-from bindings.pods.endpoints import Endpoint
 from bindings.pods.pull import Pull
 from bindings.pods.reasons import Outcome, PullReason
 from bindings.registry.addresses import Image, key_matches
 from bindings.registry.check import CheckResult, Verdict
 from bindings.registry.dockerconfig import Login
+from bindings.sources.checker import NO_VERDICT
+from bindings.sources.endpoints import Endpoint
 
 MAX_LOGINS = 5
 # Most informative first. The kubelet tries every login that matches, so the best failure is the one to report.

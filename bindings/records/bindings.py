@@ -19,6 +19,7 @@ from bindings.models import (
     HarborServer,
     Placement,
     PullSecretBinding,
+    Registry,
     Robot,
     State,
 )
@@ -59,7 +60,9 @@ class BindingKind(RecordKind[PullSecretBinding]):
     model = PullSecretBinding
     serializer_path = "bindings.api.serializers.BindingSerializer"
     columns = titled("name", "status.phase", *(f"status.targets.{state}" for state in State.values), "status.message")
-    filters = {"phase": "phase", "state": "phase", "team": "team", "cluster": "placement__cluster__name"}
+    filters = {"phase": "phase", "state": "phase", "team": "team", "cluster": "placement__cluster__name"} | {
+        "registry": "registries"
+    }
     example = {"name": "ghcr-pull", "registries": ["ghcr"], "namespaces": ["team-*"]}
     rotatable = rolls_out = for_teams = True
     narrowing = (
@@ -92,6 +95,11 @@ class BindingKind(RecordKind[PullSecretBinding]):
         fields.Flag("suspended", sticky=True),
         fields.Reference("team", names.check_dns_label, to="Team"),
     )
+
+    def narrow(self, rows: QuerySet[Any], name: str, value: str) -> QuerySet[Any]:
+        if name == "registry":
+            return rows.filter(pk__in=status.users_of(Registry(name=value)))
+        return super().narrow(rows, name, value)
 
     def for_members(self, actor: Actor) -> QuerySet[Any]:
         return self.rows().filter(team__in=actor.teams)

@@ -6,21 +6,19 @@ from typing import Any
 from django.db import models
 from django.db.models import Case, F, Q, Value, When
 from django.db.models.functions import Concat
-from django.utils import timezone
-from django.utils.dateparse import parse_datetime
 
 from bindings.models import PullSecret, Workload
 from bindings.records.bindings import BINDINGS
 from bindings.records.registries import REGISTRIES
 from controlplane.access.actor import Actor
 from controlplane.access.scope import owned_rows
-from controlplane.errors import Invalid
 from controlplane.records.clusters import CLUSTERS
-from controlplane.records.kinds import Kind, titled
+from controlplane.records.kinds import Kind, bound_of, number_of, titled
 
 # The reasons of a pull Secret that someone should mend.
 BROKEN_SECRETS = {
     "LoginRejected": "The registry rejects the login.",
+    "LoginRevoked": "It holds a login that was revoked, and that the registry has not rejected yet.",
     "SecretMissing": "An account or a workload refers to a Secret that does not exist.",
     "SecretUndecodable": "The kubelet cannot decode it, which breaks every pull of a pod that refers to it.",
     "SecretWrongType": "An account or a workload refers to a Secret of a type that the kubelet passes over.",
@@ -51,17 +49,11 @@ class InventoryKind(Kind):
         return self.rows(actor).filter(owned_rows(actor.teams.values(), "cluster__name"))
 
     def narrow(self, rows: models.QuerySet[Any], name: str, value: str) -> models.QuerySet[Any]:
-        if name in NUMBERS and not (value.isascii() and value.isdigit() and len(value) < 10):
-            raise Invalid(f"The filter {name} takes a whole number.")
-        if name != "scanned_at":
-            return super().narrow(rows, name, value)
-        try:
-            moment = parse_datetime(value)
-        except ValueError:
-            moment = None
-        if moment is None:
-            raise Invalid("The filter scanned_at takes a time as the list shows it, such as 2027-01-31T09:30:00Z.")
-        return rows.filter(observed_at=moment if moment.tzinfo else timezone.make_aware(moment))
+        if name in NUMBERS:
+            return rows.filter(**{name: number_of(name, value)})
+        if name == "scanned_at":
+            return rows.filter(observed_at=bound_of(name, value))
+        return super().narrow(rows, name, value)
 
 
 class PullSecretKind(InventoryKind):

@@ -16,6 +16,9 @@ from bindings.registry.dockerconfig import Login
 from bindings.scope.registries import shared_key
 from bindings.sources import SOURCES
 from bindings.sources.chores import life_cycle_of
+from bindings.sources.versioning import note_login, versioned_login
+from bindings.versions.history import History, destination_of, login_of
+from bindings.versions.stages import Stages, matches_any, stages_of
 from controlplane.access.actor import Actor
 from controlplane.kube.names import check_image_pattern
 from controlplane.models import Catalog, Cluster
@@ -60,6 +63,7 @@ class RegistryKind(RecordKind[Registry]):
         fields.Flag("plain_http"),
         fields.certificates("ca_bundle"),
         fields.TextList("ignore_images", check_image_pattern),
+        Stages("rollout"),
     )
 
     def for_members(self, actor: Actor) -> QuerySet[Any]:
@@ -73,6 +77,8 @@ class RegistryKind(RecordKind[Registry]):
             draft.refuse("server", "Give the registry's host as it is written in image names, such as ghcr.io.")
             return
         source.validate(draft, catalog)
+        if not source.versioned:
+            draft.refuse_unless_default(["rollout"], f"With auth: {source.auth}, tokens are renewed without stages.")
         if registry.check_image and registry.server:
             self._check_image_host(draft)
         for binding in catalog.all(PullSecretBinding).values():
@@ -91,6 +97,32 @@ class RegistryKind(RecordKind[Registry]):
         if not draft.faults:
             source.prepare(draft)
             life_cycle_of(draft.record, catalog).verify(draft)
+            self._check_stages(draft, catalog)
+
+    def _check_stages(self, draft: Draft[Registry], catalog: Catalog) -> None:
+        registry, stored = draft.record, draft.stored
+        fleet = catalog.column(Cluster, "labels").values() if draft.changed("rollout") else ()
+        for stage in stages_of(registry.rollout) if fleet else ():
+            if not any(matches_any([stage.cluster_selector], labels) for labels in fleet):
+                draft.warn(f"The stage {stage.cluster_selector} matches no cluster's labels.")
+        if not (stored and registry.rollout and (login := versioned_login(registry))):
+            return
+        current = History.of(registry.name).current
+        if current and login_of(current) != login and current.destination != destination_of(registry):
+            why = "The earlier login may not be sent to the new address"
+            draft.require_confirmation(
+                f"{why}, so every cluster gets this one at once, with no stages and no way back."
+            )
+
+    def saved(self, draft: Draft[Registry]) -> None:
+        # The status in the draft may be older than the stored one.
+        draft.record.refresh_from_db()
+        note_login(draft.record, draft.actor)
+
+    def changed(self, record: Registry, revision: int) -> None:
+        if record.deletion:
+            (history := History.of(record.name)).end()
+            history.save()
 
     def column_of(self, name: str) -> str:
         setting = getattr(Registry, name)

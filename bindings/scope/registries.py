@@ -1,13 +1,19 @@
 """Which addresses a binding's registries have, and whether their logins can share one Secret."""
 
+from collections.abc import Callable
+
 from bindings.models import PullSecretBinding, Registry
-from bindings.registry.addresses import config_keys
+from bindings.registry.addresses import Image, config_keys, key_matches
 from controlplane.models import Catalog
 
 
 def servers_of(registry: Registry) -> list[str]:
     found = (registry.found_addresses or ()) if registry.auth == "service_account" else ()
     return [server for server in dict.fromkeys([registry.server, *registry.aliases, *found]) if server]
+
+
+def serves(registry: Registry, image: Image, matches: Callable[[str, Image], bool] = key_matches) -> bool:
+    return any(matches(key, image) for server in servers_of(registry) for key in config_keys(server))
 
 
 def per_account_registry(binding: PullSecretBinding, catalog: Catalog) -> Registry | None:

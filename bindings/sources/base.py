@@ -62,6 +62,11 @@ class Source:
     per_account = False  # Each ServiceAccount logs in as itself, so there is no shared login.
 
     @property
+    def versioned(self) -> bool:
+        """Whether its logins are numbered and staged. Short-lived tokens keep their own rotation."""
+        return not (self.issues or self.per_account)
+
+    @property
     def names(self) -> list[str]:
         return [spec if isinstance(spec, str) else spec.name for spec in self.fields]
 
@@ -87,6 +92,10 @@ class Source:
     def login(self, registry: Registry) -> Login | None:
         """The login that goes into Secrets now. Must not use the network."""
         return Login(registry.fetched_username, registry.fetched_password) if registry.fetched_password else None
+
+    def holding(self, registry: Registry, login: Login) -> dict[str, Any]:
+        """The attributes that make `login` return this one, for a rollback."""
+        return {"fetched_username": login.username, "fetched_password": login.password}
 
     def fetch(self, registry: Registry, catalog: Catalog) -> Fetched:
         """Gets the login from outside, or raises FetchFailed."""

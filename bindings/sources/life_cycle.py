@@ -1,6 +1,7 @@
 """Fetch, check and store: how a record's login stays current, when the record is saved and on schedule."""
 
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +14,7 @@ from bindings.sources.base import Fetched, FetchFailed
 from controlplane import registration
 from controlplane.access.actor import Actor
 from controlplane.engine.chores import ChoreRun
+from controlplane.errors import Conflict
 from controlplane.kube import OUTAGES
 from controlplane.models import Catalog, Cluster, writing
 from controlplane.records.kinds import Draft
@@ -112,7 +114,9 @@ class LoginLifeCycle(LifeCycle[R]):
             if self.failure_waits and version == self.record.source_version and not due:
                 return False
             found = self.failed(failure)
-        self.store(found | {"source_version": version}, run.actor)
+        # The login may have been revoked during its check. The next look at the source says so.
+        with suppress(Conflict):
+            self.store(found | {"source_version": version}, run.actor)
         return True
 
     def accept(self, fetched: Fetched) -> Columns:

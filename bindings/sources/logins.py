@@ -1,5 +1,6 @@
 """The life cycles of a Registry's login: polled from a source, given in the record, or issued for a time."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.utils import timezone
@@ -10,6 +11,10 @@ from bindings.registry.dockerconfig import Login
 from bindings.sources import SOURCES, verdicts
 from bindings.sources.base import DESTINATION, Fetched, FetchFailed, Source, redirected
 from bindings.sources.life_cycle import Columns, LoginLifeCycle
+from bindings.sources.versioning import note_login
+from bindings.sources.vetting import CONFIRMABLE, Vetting, revocation_of
+from bindings.versions.history import History
+from bindings.versions.status import Status, own_status, refresh_status
 from controlplane.access.actor import Actor
 from controlplane.engine.backoff import LONGEST_DELAY, delay
 from controlplane.engine.chores import ChoreRun
@@ -25,6 +30,10 @@ class Polled(LoginLifeCycle[Registry]):
 
     # The check of a new login, if this run has made one.
     _checked: verdicts.Checked | None = None
+    # A person has asked to follow the source in spite of the proof or a rollback.
+    confirmed = False
+    # What the proof of a new login could not check.
+    _doubts: Sequence[str] = ()
 
     @property
     def source(self) -> Source:
@@ -40,6 +49,21 @@ class Polled(LoginLifeCycle[Registry]):
         return super().accept(fetched) | {"fetch_count": self.record.fetch_count + 1}
 
     def check(self, fetched: Fetched) -> Columns:
+        if revocation := revocation_of(fetched.login):
+            raise self._held_back(revocation)
+        found = self._ask_registry(fetched)
+        vetting = Vetting(self.record, self.record, fetched.login)
+        if not self.confirmed and (objection := next(vetting.objections(), None)):
+            raise self._held_back(objection)
+        self._doubts = vetting.proof.doubts
+        return found
+
+    def _held_back(self, objection: FetchFailed) -> FetchFailed:
+        overrule = f" To follow it anyway, run `pullplane registry promote {self.record.name} --yes`."
+        message = f"The source's login is held back. {objection.message}{overrule * (objection.reason in CONFIRMABLE)}"
+        return FetchFailed(objection.reason, message)
+
+    def _ask_registry(self, fetched: Fetched) -> Columns:
         if not self.record.check_credential:
             return verdicts.not_checked()
         self._checked = verdicts.check_in_turn(self.record, fetched.login, self.asked_at)
@@ -55,7 +79,8 @@ class Polled(LoginLifeCycle[Registry]):
         registry = self.record
         if not registry.check_credential:
             return verdicts.not_checked()
-        settled = registry.verified and registry.phase == Phase.READY
+        own = own_status(registry)
+        settled = registry.verified and own.phase == Phase.READY
         checked = verdicts.check_in_turn(registry, login, self.asked_at, probe=not settled)
         result = checked.result
         if result.verdict in verdicts.INCONCLUSIVE and registry.reason in verdicts.REFUSALS.values():
@@ -63,7 +88,7 @@ class Polled(LoginLifeCycle[Registry]):
             found = verdicts.status(registry.phase, registry.reason, message)
         else:
             found = verdicts.after_check(result, was_verified=registry.verified)
-            found["message"] = result.message or registry.message
+            found["message"] = result.message or own.message
         if checked.remembered:
             found.pop("checked_at", None)
         return checked.on_time(found)
@@ -79,29 +104,62 @@ class Polled(LoginLifeCycle[Registry]):
 
     def announce(self, before: Registry, actor: Actor) -> None:
         registry = self.record
-        old, new = (before.phase, before.reason), (registry.phase, registry.reason)
+        old, new = own_status(before), Status(registry.phase, registry.reason, registry.message)
         if registry.fetch_count != before.fetch_count:
             with commit(registry):
-                actor.event(
-                    "Registry", registry.name, Action.FETCHED, "It has a new credential from its source."
-                ).save()
-        elif old != new or before.message != registry.message:
-            refresh_statuses()
-        if old != new and (verdicts.is_faulty(*old) or verdicts.is_faulty(*new)):
-            action = Action.FAILED if verdicts.is_faulty(*new) else Action.RECOVERED
-            actor.event("Registry", registry.name, action, registry.message).save()
+                message = " ".join(["It has a new credential from its source.", *self._doubts])
+                actor.event("Registry", registry.name, Action.FETCHED, message).save()
+                if self.source.versioned:
+                    note_login(registry, actor)
+        else:
+            if old != new:
+                refresh_statuses()
+            if self.source.versioned:
+                refresh_status(registry, History.of(registry.name))
+        if old[:2] != new[:2] and (verdicts.is_faulty(*old[:2]) or verdicts.is_faulty(*new[:2])):
+            action = Action.FAILED if verdicts.is_faulty(*new[:2]) else Action.RECOVERED
+            actor.event("Registry", registry.name, action, new.message).save()
 
     def verify(self, draft: Draft[Registry]) -> None:
-        stored = [name for name in self.source.names if hasattr(self.record, name)]
         if draft.changed("auth"):
             draft.note(expires_at=None, failures=0)
-        if draft.changed(*DESTINATION, *stored, "auth", "check_credential", "check_image"):
+        if self._has_new_origin(draft) or draft.changed("check_credential", "check_image"):
             super().verify(draft)
 
+    def _has_new_origin(self, draft: Draft[Registry]) -> bool:
+        stored = [name for name in self.source.names if hasattr(self.record, name) and name != "password_expires"]
+        return bool(draft.changed(*DESTINATION, *stored, "auth"))
+
     def check_draft(self, draft: Draft[Registry], fetched: Fetched) -> None:
-        registry, field, login = self.record, self.source.error_field(draft), self.source.login(self.record)
-        if login is None:
+        if (login := self.source.login(self.record)) is None:
             return
+        if revocation := revocation_of(login):
+            self._object(draft, [revocation])
+            return
+        self._check_for_saving(draft, login)
+        if draft.stored and not draft.faults and login != _stored_login(draft):
+            vetting = Vetting(self.record, draft.stored, login, unverified=draft.unverified)
+            if self._object(draft, list(vetting.objections())):
+                draft.warnings += vetting.proof.doubts
+
+    def _object(self, draft: Draft[Registry], objections: list[FetchFailed]) -> bool:
+        """Returns whether the draft keeps its new login. An edit that only came upon it at the source goes on without."""
+        kept = _stored_login(draft)
+        if objections and draft.stored and kept and not self._has_new_origin(draft):
+            failure = self._held_back(objections[0])
+            draft.note(**self.source.holding(self.record, kept), verified=draft.stored.verified)
+            draft.note(**self.failed(failure))
+            draft.warn(failure.message)
+            return False
+        for objection in objections:
+            if objection.reason in CONFIRMABLE:
+                draft.require_confirmation(objection.message)
+            else:
+                draft.refuse(self.source.error_field(draft), objection.message)
+        return True
+
+    def _check_for_saving(self, draft: Draft[Registry], login: Login) -> None:
+        registry, field = self.record, self.source.error_field(draft)
         if not registry.check_credential:
             draft.note(**verdicts.not_checked())
             return

@@ -7,6 +7,7 @@ from bindings.models import Registry
 from bindings.registry.dockerconfig import Login, clean_login, read_docker_config, read_secret
 from bindings.sources.base import DESTINATION, FetchFailed, Source, redirected
 from bindings.sources.followed import SecretPath, fetch_secret
+from controlplane.documents.times import parse_time
 from controlplane.errors import InputError
 from controlplane.models import Catalog
 from controlplane.records.fields import Secret, Text
@@ -38,6 +39,7 @@ class PasswordSource(Source):
         Secret("password", help_text="A password or an access token."),
         Secret("docker_config", multiline=True, limit=1_000_000, stored=False, help_text=CONFIG_HELP),
         Text("password_from", SecretPath.parse, help_text=FROM_HELP),
+        Text("password_expires", parse_time, 40, help_text="The date on which the password ends, such as 2027-06-30."),
     )
 
     def validate(self, draft: Draft[Registry], catalog: Catalog) -> None:
@@ -84,6 +86,14 @@ class PasswordSource(Source):
 
     def login(self, registry: Registry) -> Login | None:
         return Login(registry.username, registry.password)
+
+    def holding(self, registry: Registry, login: Login) -> dict[str, Any]:
+        return {"username": login.username, "password": login.password}
+
+    def prepare(self, draft: Draft[Registry]) -> None:
+        registry: Any = draft.record
+        if draft.stored and registry.password_expires and draft.changed("password", "password_expires") == ["password"]:
+            draft.warn(f"password_expires is still {registry.password_expires}. Check that it fits the new password.")
 
 
 def _copies(draft: Draft[Any]) -> bool:

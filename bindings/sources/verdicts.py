@@ -15,6 +15,7 @@ from bindings.registry.check import CheckResult, Verdict, check_login
 from bindings.registry.dockerconfig import Login
 from bindings.registry.obstacles import Obstacle
 from bindings.sources.backoff import Attempts
+from bindings.versions.status import VersionReason
 from controlplane.models import Phase
 from controlplane.runtime import counters
 from controlplane.runtime.pool import acquire
@@ -23,7 +24,7 @@ from controlplane.runtime.pool import acquire
 REFUSALS = {Verdict.REJECTED: "CredentialRejected", Verdict.FORBIDDEN: "PullForbidden"}
 INCONCLUSIVE = {Verdict.UNREACHABLE: "Unreachable", Verdict.UNTRUSTED: "BadTLS", Verdict.NOT_FOUND: "ImageNotFound"}
 # A Registry with one of these reasons does not degrade its bindings.
-HARMLESS = {*INCONCLUSIVE.values(), *Obstacle, "Unverified"}
+HARMLESS = {*INCONCLUSIVE.values(), *Obstacle, *VersionReason, "Unverified"}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from controlplane import registration
 from controlplane.access.actor import Actor
 from controlplane.access.audit import record_refusal
-from controlplane.errors import InputError, Refusal, Unavailable
+from controlplane.errors import Conflict, InputError, Refusal, Unavailable
 from controlplane.records import drafts, removals, rotating, saving
 
 
@@ -26,11 +26,15 @@ class Action:
     question: str = ""
     # What to warn of on the page that asks the question.
     warnings: Callable[[Any, Actor], Sequence[str]] = lambda row, actor: ()
+    # What must not have changed since the question was asked, so that a second click does not repeat the action.
+    state: Callable[[Any], str] = lambda row: ""
 
     def perform(self, request: HttpRequest, row: Any, actor: Actor) -> None:
         # Django capitalises a message's first letter, so start with the kind and not with the record's name.
         subject = f"{row._meta.verbose_name} {row}"
         try:
+            if request.POST.get("seen", "") not in ("", self.state(row)):
+                raise Conflict(f"The {subject} has changed since you were asked. Look at it, and try again.")
             notes = self.run(row, actor)
         except (Refusal, InputError) as refusal:
             messages.error(request, str(refusal))

@@ -76,7 +76,12 @@ class KindAdmin(admin.ModelAdmin):
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
         """Refuses filters on encrypted columns, with which a reader could guess a value character by character."""
         encrypted = {field.name for field in self.opts.fields if isinstance(field, EncryptedField)}
-        return lookup.partition("__")[0] not in encrypted and super().lookup_allowed(lookup, value, request)
+        # PostgreSQL refuses a NUL in a query.
+        return (
+            "\0" not in value
+            and lookup.partition("__")[0] not in encrypted
+            and super().lookup_allowed(lookup, value, request)
+        )
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
         """Also finds a row by a path, as pages write it: namespace/name, or cluster/namespace."""
@@ -203,7 +208,7 @@ class KindAdmin(admin.ModelAdmin):
         elif action.question:
             context = {"title": f"{action.label}: {row}", "opts": self.opts, "action": action, "back": page}
             context = self.admin_site.each_context(request) | context | {"facts": self.facts(request, row)}
-            context["warnings"] = action.warnings(row, actor_of(request))
+            context |= {"seen": action.state(row), "warnings": action.warnings(row, actor_of(request))}
             return TemplateResponse(request, "admin/pullplane/confirm.html", context)
         return redirect(page)
 

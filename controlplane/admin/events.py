@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from controlplane.access import former_names
 from controlplane.admin.base import KindAdmin, actor_of
 from controlplane.admin.columns import text_column, time_column
-from controlplane.admin.filters import ChoiceFilter, KindFilter
+from controlplane.admin.filters import ChoiceFilter, KindFilter, typed_filter
 from controlplane.models import Action, Event
 from controlplane.models.event import record_of
 from controlplane.records.events import EVENTS
@@ -49,7 +49,7 @@ class EventAdmin(KindAdmin):
     kind = EVENTS
     when_empty = "Each change to a record or in a cluster is listed here, with who or what made it."
     list_display = (time_column("at", "When"), "record", "what", "place", text_column("actor", "Who"))
-    list_filter = (("at", TimeFilter), "door", ActionFilter, NameFilter)
+    list_filter = (("at", TimeFilter), "door", ActionFilter, NameFilter, typed_filter("since"), typed_filter("until"))
     search_fields = ("=name", "=actor", "=namespace")
     search_help_text = "The whole name of a record, an actor or a namespace, or cluster/namespace."
     details_template = "admin/pullplane/event.html"

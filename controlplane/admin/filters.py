@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 
 from controlplane import registration
 from controlplane.admin.base import actor_of
+from controlplane.errors import Invalid
 from controlplane.models import Phase
 from controlplane.records.phases import rank
 
@@ -107,4 +108,25 @@ class ChoiceFilter(KindFilter):
     values: Sequence[str]
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
-        return [(value, value.capitalize()) for value in self.values]
+        return [(value, value.replace("_", " ").capitalize()) for value in self.values]
+
+
+class TypedFilter(KindFilter):
+    """Its value comes from a link or an input, so it offers no choices. A bad value is named, and matches nothing."""
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
+        return ()
+
+    def choices(self, changelist: Any) -> Any:
+        return ()
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        try:
+            return super().queryset(request, queryset) if self.value() else queryset
+        except Invalid as error:
+            messages.error(request, str(error))
+            return queryset.none()
+
+
+def typed_filter(name: str) -> type[TypedFilter]:
+    return type("Filter", (TypedFilter,), {"title": name, "parameter_name": name})

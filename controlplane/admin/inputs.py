@@ -86,9 +86,11 @@ class Pairs(Lines):
 
 
 class Document(forms.CharField):
-    """A string or a map, written as YAML."""
+    """A string, a map or a list, written as YAML."""
 
     def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return yaml.safe_dump(value, sort_keys=False, default_flow_style=None) if value else ""
         return yaml.safe_dump(value, sort_keys=False) if isinstance(value, dict) else value
 
     def clean(self, value: Any) -> Any:

@@ -37,10 +37,15 @@ class PassSerializer(serializers.Serializer[Any]):
     prune_orphans = serializers.BooleanField(required=False)
 
 
-def options_of(view: Door, shape: serializers.Serializer[Any]) -> dict[str, Any]:
-    """Reads the options from the body and the query string. An option that is in both must have one value."""
-    view.refuse_options_but(*(name for name, one in shape.fields.items() if not isinstance(one, serializers.ListField)))
-    query, body = _read(view.request.query_params.dict(), shape), _read(view.body(list(shape.fields)), shape)
+def options_of(view: Door, shape: serializers.Serializer[Any], *others: str) -> dict[str, Any]:
+    """Reads the options from the body and the query string. An option that is in both must have one value.
+
+    `others` are further options of the query, which the caller reads itself.
+    """
+    plain = [name for name, one in shape.fields.items() if not isinstance(one, serializers.ListField)]
+    view.refuse_options_but(*plain, *others)
+    given = {name: value for name, value in view.request.query_params.dict().items() if name in plain}
+    query, body = _read(given, shape), _read(view.body(list(shape.fields)), shape)
     if clashes := [name for name in query if body.get(name, query[name]) != query[name]]:
         raise Invalid([Fault(name, "The query and the body differ. Give it once.") for name in clashes])
     return query | body

@@ -35,7 +35,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             if self.needs_database:
-                _require_database()
+                require_database()
             status = self.run(**options)
         except (InputError, Refusal, SetupError) as error:
             for line in str(error).splitlines():
@@ -76,7 +76,7 @@ class PortableCommand(Command):
         return Local()
 
 
-def _require_database() -> None:
+def require_database() -> None:
     try:
         startup.require_database()
     except OperationalError:

@@ -9,7 +9,7 @@ from controlplane.access import former_names
 from controlplane.access.actor import Actor
 from controlplane.access.scope import owned_rows
 from controlplane.models import Action, Event
-from controlplane.records.kinds import Kind, titled
+from controlplane.records.kinds import Kind, bound_of, titled
 
 
 class EventKind(Kind):
@@ -22,7 +22,8 @@ class EventKind(Kind):
 
     @property
     def filters(self) -> Mapping[str, str]:  # type: ignore[override]
-        own = ("kind", "name", "action", "actor", "door", "cluster", "namespace", "team")
+        own: tuple[str, ...] = ("kind", "name", "action", "actor", "door", "cluster", "namespace", "team")
+        own += ("since", "until")
         return {name: name for name in own} | {kind.singular: "name" for kind in registration.team_kinds()}
 
     def for_members(self, actor: Actor) -> models.QuerySet[Any]:
@@ -33,6 +34,8 @@ class EventKind(Kind):
         return self.rows().filter(Q(in_namespaces, *own, _connector=Q.OR))
 
     def narrow(self, rows: models.QuerySet[Any], name: str, value: str) -> models.QuerySet[Any]:
+        if name in ("since", "until"):
+            return rows.filter(**{"at__gte" if name == "since" else "at__lte": bound_of(name, value)})
         if name == "actor":
             return rows.filter(Q(actor=value) | former_names.events_by(value))
         if name == "name":

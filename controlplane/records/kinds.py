@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from django.db import models
@@ -11,8 +12,9 @@ from django.utils.text import capfirst
 from controlplane import registration
 from controlplane.access.actor import Actor
 from controlplane.documents import quoted
+from controlplane.documents.times import parse_bound
 from controlplane.engine.report import Entry
-from controlplane.errors import Fault, Forbidden, Invalid, NotFound
+from controlplane.errors import Fault, Forbidden, InputError, Invalid, NotFound
 from controlplane.models import Catalog, Cluster, Deletion, Record
 from controlplane.records.fields import Field, Reference, References, Secret
 from controlplane.records.waits import Wait, on_clusters
@@ -40,6 +42,21 @@ class Rotation:
 def titled(*paths: str) -> dict[str, str]:
     """Columns that are titled after the ends of their paths: `status.last_pass_at` is LAST PASS."""
     return {path.rpartition(".")[2].removesuffix("_at").replace("_", " ").upper(): path for path in paths}
+
+
+def number_of(name: str, value: str) -> int:
+    """The value of a filter that takes a number."""
+    if not (value.isascii() and value.isdigit() and len(value) < 10):
+        raise Invalid(f"The filter {name} takes a whole number.")
+    return int(value)
+
+
+def bound_of(name: str, value: str) -> datetime:
+    """The value of the filter `since` or `until`."""
+    try:
+        return parse_bound(value, upper=name == "until")
+    except InputError as error:
+        raise Invalid([Fault(name, str(error))]) from None
 
 
 class Kind:
@@ -170,6 +187,9 @@ class RecordKind(Kind, Generic[R]):
     def verify(self, draft: "Draft[R]", catalog: Catalog) -> None:
         """Runs the checks that need the network, once every record in the request is valid."""
 
+    def saved(self, draft: "Draft[R]") -> None:
+        """Runs in the transaction that saved the draft, before `changed`."""
+
     def changed(self, record: R, revision: int) -> None:
         """Runs in the transaction that saved the record or asked for its deletion."""
 
@@ -274,6 +294,8 @@ class Draft(Generic[R]):
     warnings: list[str] = field(default_factory=list)
     # The warnings that the admin has a person confirm before it saves.
     questions: list[str] = field(default_factory=list, kw_only=True)
+    # The warnings that must be confirmed in the API and `apply` too.
+    objections: list[str] = field(default_factory=list, kw_only=True)
     dry_run: bool = field(default=False, kw_only=True)
     # Shared by the drafts of one request, so that their checks can avoid repeating a call to an outside system.
     shared: dict[Any, Any] = field(default_factory=dict, repr=False, kw_only=True)
@@ -307,6 +329,11 @@ class Draft(Generic[R]):
         """A warning that the admin shows before it saves, and wants confirmed. The API and `apply` only warn."""
         self.questions.append(message)
         self.warn(message)
+
+    def require_confirmation(self, message: str) -> None:
+        """The save is refused with this message until it is confirmed. A dry run only warns."""
+        self.objections.append(message)
+        self.warn(f"{message} Saving it must be confirmed." if self.dry_run else message)
 
     def note(self, **findings: Any) -> None:
         self.findings.update(findings)

@@ -18,7 +18,8 @@ from controlplane.records.kinds import Draft
 def require_confirmation(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[Record] = ()) -> None:
     """Raises with everything that needs confirming, since one confirmation covers it all."""
     asked = [question for draft in drafts for question in draft.questions] if actor.door == Door.ADMIN else []
-    if questions := [*asked, *_large_removal(actor, drafts, pruned)]:
+    objections = [f"{draft.title}: {objection}" for draft in drafts for objection in draft.objections]
+    if questions := [*objections, *asked, *_large_removal(actor, drafts, pruned)]:
         how = "Tick the box on the form" if actor.door == Door.ADMIN else "Add --yes or ?confirm=true"
         raise Unconfirmed(f"{' '.join(questions)} {how} to confirm.")
 

@@ -30,6 +30,7 @@ def save(drafts: Sequence[Draft[Any]]) -> None:
             check_referents(draft, catalog)
             if draft.faults:
                 raise Conflict(draft.faults)
+            draft.kind.saved(draft)
             draft.kind.changed(draft.record, revision)
     counters.flush()
 

@@ -1,79 +1,65 @@
-import re
 from argparse import ArgumentParser
 from typing import Any
 
-from bindings.models import Registry
+from django.conf import settings
+
+from bindings.management.importing import import_logins
 from bindings.records.registries import REGISTRIES
-from bindings.registry.addresses import canonical
-from bindings.registry.dockerconfig import read_docker_config
-from bindings.registry.importing import Candidate, plan_import
+from bindings.rollouts import requests, revoking
 from controlplane.access.actor import Actor
 from controlplane.access.audit import recording_refusals
-from controlplane.documents import decode_text, quoted, read_file
-from controlplane.errors import InputError, Refusal
+from controlplane.errors import InputError
+from controlplane.kube import check_dns_label
 from controlplane.management import base
-from controlplane.records import drafts, saving
+from controlplane.management.tables import printable
 
 
-class Command(base.Command):
-    help = "Make a Registry for each usable entry of a Docker config or a pull Secret."
+class Command(base.PortableCommand):
+    help = "Import logins from a Docker config, or promote, roll back or revoke a Registry's login."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        action = base.subcommands(parser).add_parser("import", help=self.help)
-        action.add_argument("file", metavar="FILE", help="- is standard input")
-        action.add_argument("--unverified", action="store_true", help="skip the credential check, this once")
-        action.add_argument("--plain-http", action="store_true", help="reach these registries without TLS")
+        actions = base.subcommands(parser)
+        importing = actions.add_parser(
+            "import", help="make a Registry for each entry of a Docker config or pull Secret"
+        )
+        importing.add_argument("file", metavar="FILE", help="- is standard input")
+        importing.add_argument("--unverified", action="store_true", help="skip the credential check, this once")
+        importing.add_argument("--plain-http", action="store_true", help="reach these registries without TLS")
+        promote = actions.add_parser("promote", help="start the next stage of a rollout")
+        rollback = actions.add_parser("rollback", help="put the previous login back everywhere")
+        revoke = actions.add_parser("revoke", help="end a version in every Secret of ours, for good")
+        for action in promote, rollback, revoke:
+            action.add_argument("name", metavar="NAME")
+        for action in importing, promote, rollback:
+            action.add_argument(
+                "--yes", action="store_true", help="confirm, although the login may not pull all images"
+            )
+        promote.add_argument("--all", action="store_true", help="start every stage that remains")
+        revoke.add_argument("login_version", metavar="VERSION", type=int, help="as `get versions` numbers it")
 
     def run(self, **options: Any) -> int:
-        found = plan_import(read_docker_config(decode_text(read_file(options["file"]))))
-        for item, why in found.skipped:
-            self.warn(f"{item} was skipped: {why}")
-        if not found.candidates:
-            raise InputError("No entry has a login that a kubelet can use, so nothing was imported.")
-        # Two Registries that write one key could not share a binding. One that exists is still brought up to date.
-        candidates = [candidate for candidate in found.candidates if not candidate.implied or _stored(candidate)]
-        saved = 0
-        # Entries with one login share a failed check, since each further one could lock the account.
-        shared: dict[Any, Any] = {}
-        for candidate in candidates:
-            try:
-                self._import(candidate, options, shared)
-                saved += 1
-            except Refusal as refusal:
-                self.stderr.write(f"Error: {refusal}")
-                self.warn(f"{candidate.server}{candidate.where} was not imported.")
-        return base.BAD_INPUT if not saved else base.FAILED if saved < len(candidates) else 0
+        if options["action"] == "import":
+            base.require_database()
+            return import_logins(self, options)
+        check_dns_label(options["name"])
+        if not 0 < options.get("login_version", 1) < 10**9:
+            raise InputError("Versions are numbered from 1. See `pullplane get versions`.")
+        for note in self._ask_server(options) if settings.SERVER else self._change(options):
+            self.stdout.write(printable(note))
+        return 0
 
-    def _import(self, candidate: Candidate, options: dict[str, Any], shared: dict[Any, Any]) -> None:
-        stored = _stored(candidate)
-        server, aliases = (stored.server, stored.aliases) if stored else (candidate.server, [])
-        document: dict[str, Any] = {
-            "name": stored.name if stored else _free_name(server),
-            "server": server,
-            "aliases": [*aliases, *(alias for alias in candidate.aliases if alias not in (server, *aliases))],
-            "docker_config": candidate.docker_config,
-        }
-        if options["plain_http"]:
-            document["plain_http"] = "true"
-        draft = drafts.read(
-            REGISTRIES, document, Actor.operator(), stored, partial=True, unverified=options["unverified"]
-        )
-        draft.shared = shared
-        with recording_refusals(draft.actor, draft.kind.name, draft.record.name):
-            drafts.check([draft])
-            saving.save([draft])
-        for key in candidate.unserved:
-            draft.warn(f"Its Secrets will not have the key {quoted(key)}. Write {server} in the names of images.")
-        self.tell_saved([draft], f" for {candidate.server}{candidate.where}")
+    def _ask_server(self, options: dict[str, Any]) -> list[str]:
+        remote: Any = self.backend
+        names = {"yes": "confirm", "all": "all", "login_version": "login_version"}
+        body = {field: options[option] for option, field in names.items() if option in options}
+        return list(remote.post(f"registries/{options['name']}/{options['action']}/", body)["warnings"])
 
-
-def _stored(candidate: Candidate) -> Registry | None:
-    """The Registry to update: the one with the same user name. Another user's for this server is left alone."""
-    same_user = Registry.objects.filter(auth="password", username=candidate.login.username)
-    return next((one for one in same_user if canonical(one.server) == candidate.server), None)
-
-
-def _free_name(server: str) -> str:
-    stem = re.sub("[^a-z0-9]+", "-", server)[:58].strip("-") or "registry"
-    taken = set(Registry.objects.values_list("name", flat=True))
-    return next(name for name in (stem, *(f"{stem}-{n}" for n in range(2, len(taken) + 3))) if name not in taken)
+    def _change(self, options: dict[str, Any]) -> list[str]:
+        actor = Actor.operator()
+        with recording_refusals(actor, REGISTRIES.name, options["name"]):
+            registry = REGISTRIES.find(actor, options["name"])
+            if options["action"] == "promote":
+                return requests.promote(registry, actor, to_all=options["all"], confirm=options["yes"])
+            if options["action"] == "rollback":
+                return requests.roll_back(registry, actor, confirm=options["yes"])
+            return revoking.revoke(registry, actor, options["login_version"])

@@ -31,7 +31,7 @@ class Command(base.PortableCommand):
         parser.add_argument("-f", "--file", required=True, action="append", help="YAML or JSON; - is standard input")
         parser.add_argument("--dry-run", action="store_true", help="save nothing, and print the plan")
         parser.add_argument("--unverified", action="store_true", help="skip the credential check, this once")
-        parser.add_argument("--yes", action="store_true", help="confirm a change that removes many Secrets")
+        parser.add_argument("--yes", action="store_true", help="confirm a large removal, or a doubted login")
         parser.add_argument("--wait", metavar="DURATION", help="until the records and their bindings are ready or fail")
         parser.add_argument("--owner", default="", help="mark the records as this owner's")
         parser.add_argument("--prune", action="store_true", help="delete the owner's records that are not in the input")
@@ -65,7 +65,9 @@ class Command(base.PortableCommand):
                         awaited[deliverer.name, name] = awaited.get((deliverer.name, name), need) | need
                 except Refusal as refusal:
                     self.warn(f"The {deliverer.route} that use {entry['name']} cannot be waited for. {refusal}")
-        return max([self._wait_for(*key, need, deadline) for key, need in awaited.items()])
+        # A Registry's stages come first, since each gives its bindings more to roll out.
+        order = sorted(awaited, key=lambda key: registration.find_record_kind(key[0]).rolls_out)
+        return max([self._wait_for(*key, awaited[key], deadline) for key in order])
 
     def _wait_for(self, kind_name: str, name: str, need: Need, deadline: float) -> int:
         kind = registration.find_record_kind(kind_name)
@@ -75,7 +77,9 @@ class Command(base.PortableCommand):
             except NotFound:
                 self.stdout.write(f"{kind_name} {name} is gone")
                 return 0
-            moving = status["phase"] == Phase.DELETING or (status["phase"] == Phase.PENDING and kind.rolls_out)
+            in_stages = status["reason"] == "RollingOut" and not kind.rolls_out
+            pending = status["phase"] == Phase.PENDING and (kind.rolls_out or in_stages)
+            moving = pending or status["phase"] == Phase.DELETING
             behind = Need.ROLLED_OUT in need and not status.get("rolled_out", True)
             # A binding that matches no cluster stays pending, with nothing to roll out.
             moving = moving and (behind or Need.SETTLED in need)
@@ -83,7 +87,9 @@ class Command(base.PortableCommand):
                 break
             time.sleep(POLL_SECONDS)
         self.stdout.write(f"{kind_name} {name} is {'still ' * moving}{status['phase']}. {status['message']}".rstrip())
-        if moving:
+        if moving and in_stages:
+            self.warn("The wait has ended. The rollout goes on for as long as `pullplane qcluster` runs.")
+        elif moving:
             self.warn("The wait has ended. Is `pullplane qcluster` or `pullplane watch` running?")
         failed = Need.HEALTHY in need and status["phase"] in (Phase.ERROR, Phase.DEGRADED)
         return base.FAILED if moving or behind or failed else 0

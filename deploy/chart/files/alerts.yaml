@@ -124,6 +124,13 @@ groups:
           summary: A {{ $labels.kind }} of {{ $labels.name }} has expired, or soon will.
           description: Half of the time for renewing it has gone. The status of {{ $labels.name }} says why.
 
+      - alert: PullplanePasswordExpiring
+        expr: max without (instance, pod) (pullplane_password_expiring) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The password of the Registry {{ $labels.name }} expires soon, or has expired.
+          description: "`pullplane get registry {{ $labels.name }}` has the date. Give it a new one, or mend the source that it follows."
+
       - alert: PullplaneOwnAuthorityExpiring
         expr: |
           max without (instance, pod) (

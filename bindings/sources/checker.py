@@ -5,12 +5,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
-from bindings.pods.endpoints import Endpoint, Endpoints
 from bindings.registry.addresses import Image, api_host
 from bindings.registry.check import CheckResult, Verdict
 from bindings.registry.client import RegistryClient
 from bindings.registry.dockerconfig import Login
 from bindings.sources.backoff import Attempts
+from bindings.sources.endpoints import Endpoint, Endpoints
 from controlplane.runtime.pool import acquire
 
 TIMEOUT = 5

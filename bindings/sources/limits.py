@@ -1,4 +1,4 @@
-"""Keeps a scan from burdening a registry, and from locking an account there."""
+"""Keeps a scan or a proof from burdening a registry, and from locking an account there."""
 
 import threading
 import time
@@ -6,13 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from bindings.pods.checker import NO_VERDICT, Ask, RegistryChecker
-from bindings.pods.endpoints import Endpoint, Endpoints
 from bindings.registry.addresses import api_host
 from bindings.registry.check import CheckResult, Verdict
 from bindings.registry.dockerconfig import Login
 from bindings.registry.obstacles import Obstacle
 from bindings.sources.backoff import SCAN, Attempts
+from bindings.sources.checker import NO_VERDICT, Ask, RegistryChecker
+from bindings.sources.endpoints import Endpoint, Endpoints
 from bindings.sources.verdicts import remembered
 from controlplane.runtime.pool import acquire, waiting
 
@@ -41,9 +41,9 @@ class _Host:
 
 
 class LimitedChecker(RegistryChecker):
-    def __init__(self, endpoints: Endpoints) -> None:
+    def __init__(self, endpoints: Endpoints, patience: float = PAUSE_SECONDS) -> None:
         super().__init__(endpoints)
-        self._pausing = threading.Lock()
+        self._pausing, self._patience = threading.Lock(), patience
 
     def send(self, endpoint: Endpoint, ask: Ask) -> CheckResult:
         host = self._host(endpoint)
@@ -97,7 +97,7 @@ class LimitedChecker(RegistryChecker):
         with self._pausing:
             now, seconds = time.monotonic(), result.retry_after.total_seconds()
             host.paused_for += max(0, now + seconds - max(now, host.resume_at))
-            if seconds and host.paused_for <= PAUSE_SECONDS:
+            if seconds and host.paused_for <= self._patience:
                 host.resume_at = max(host.resume_at, now + seconds)
                 return True
             host.stopped = result

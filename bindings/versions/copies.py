@@ -1,0 +1,107 @@
+"""Where a version still is, and so whether it is safe to end at the registry."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from django.db.models import Count, Exists, OuterRef
+
+from bindings.models import Holding, LoginVersion, PullSecret, PullSecretBinding, Scan, Target, VersionState
+from bindings.versions.history import LIVE
+from controlplane.engine.report import counted
+from controlplane.models import Cluster, Deletion
+from controlplane.records.rotating import listed
+
+IN_USE = (VersionState.ROLLING_OUT, VersionState.CURRENT)
+
+
+class Copies(NamedTuple):
+    """Of a login, under whichever Registry."""
+
+    # The Registries that still deliver it.
+    delivered_by: list[str]
+    ours: int
+    # Our Secrets that may hold it: no pass has looked into them since versions were first kept.
+    unknown: int
+    # The Secrets that the scan found, and that no binding keeps.
+    others: int
+    # The clusters that have had no whole scan since it was replaced.
+    unscanned: list[str]
+
+    @property
+    def safe_to_end(self) -> bool:
+        return not any(self)
+
+    def in_words(self, version: LoginVersion) -> str:
+        subject = f"Version {version.number}"
+        if self.safe_to_end:
+            found = "no Secret of ours holds it, and the scan found no other copy"
+            return f"{subject} is {'gone' if version.rejected else 'safe to end at the registry'}: {found}."
+        listing = f"`pullplane get pull-secrets --fingerprint {version.fingerprint}`"
+        facts = (
+            self.delivered_by and f"it is still delivered by {listed(self.delivered_by)}",
+            self.ours and f"it is in {counted(self.ours, 'Secret')} of ours",
+            self.unknown and f"it may be in {counted(self.unknown, 'Secret')} of ours that no pass has looked into",
+            self.others and f"the scan found it in {counted(self.others, 'Secret')} that no binding keeps ({listing})",
+            self.unscanned
+            and f"other copies are not known until `pullplane scan` has covered {listed(self.unscanned)}",
+        )
+        lead = "is rejected by the registry, and" if version.rejected else "is not yet safe to end:"
+        none_of_ours = "" if self.delivered_by or self.ours or self.unknown else "no Secret of ours holds it, but "
+        return f"{subject} {lead} {none_of_ours}{'; '.join(str(fact) for fact in facts if fact)}."
+
+
+def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
+    """In a fixed number of queries."""
+    fingerprints = {version.fingerprint for version in versions}
+    twins = LoginVersion.objects.filter(fingerprint__in=fingerprints)
+    names = {
+        (registry, number): one for registry, number, one in twins.values_list("registry", "number", "fingerprint")
+    }
+    served = [one for one in twins.filter(LIVE).defer("login") if one.state in IN_USE or one.selectors]
+    ours: Counter[str] = Counter()
+    held = Holding.objects.filter(ended_at=None, route__registry__in={registry for registry, _ in names})
+    for registry, number, count in held.values_list("route__registry", "version").annotate(Count("pk")):
+        ours[names.get((registry, number), "")] += count
+    kept = Target.objects.filter(
+        cluster=OuterRef("cluster"), namespace=OuterRef("namespace"), secret=OuterRef("secret")
+    )
+    foreign = PullSecret.objects.filter(
+        ~Exists(kept.exclude(holds="")), fingerprint__in=fingerprints, cluster__name__gt=""
+    )
+    others = dict(foreign.values_list("fingerprint").annotate(Count("pk")))
+    unknown, scans = _unknown_by_registry(), dict(Scan.objects.values_list("cluster", "scanned_at"))
+    clusters = list(Cluster.objects.exclude(deletion=Deletion.GONE).values_list("pk", "name"))
+    return [
+        Copies(
+            [one.registry for one in served if one.fingerprint == version.fingerprint],
+            ours[version.fingerprint],
+            unknown[version.registry],
+            others.get(version.fingerprint, 0),
+            [name for pk, name in clusters if not (at := scans.get(pk)) or at < (version.replaced_at or at)],
+        )
+        for version in versions
+    ]
+
+
+def _unknown_by_registry() -> Counter[str]:
+    counts: Counter[str] = Counter()
+    by_binding = dict(
+        Target.objects.filter(holds="").exclude(secret_uid="").values_list("binding").annotate(Count("pk"))
+    )
+    for pk, registries in PullSecretBinding.objects.filter(pk__in=by_binding).values_list("pk", "registries"):
+        counts.update(dict.fromkeys(registries, by_binding[pk]))
+    return counts
+
+
+class Note(NamedTuple):
+    safe_to_end: bool = False
+    message: str = ""
+
+
+def describe(versions: Sequence[LoginVersion]) -> dict[int, Note]:
+    """By id: where a rollout stands, or for a version that is no longer in use, whether it is safe to end."""
+    old = [version for version in versions if version.state not in IN_USE]
+    found = zip(old, copies_of(old) if old else (), strict=True)
+    notes = {version.pk: Note(copies.safe_to_end, copies.in_words(version)) for version, copies in found}
+    return {version.pk: Note(message=version.message) for version in versions} | notes
