@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bindings.models import PullSecret, PullSecretBinding
+from bindings.models import PullSecret, PullSecretBinding, Scan
+from bindings.models.inventory import BY_POLICY
 from bindings.registry.addresses import canonical
 from controlplane.engine.report import Entry, depending
 from controlplane.models import Action, Cluster, Record
+
+POLICY = "MutatingAdmissionPolicy"
 
 
 def with_dependents(cluster: str, entries: list[Entry]) -> list[Entry]:
@@ -15,14 +18,19 @@ def with_dependents(cluster: str, entries: list[Entry]) -> list[Entry]:
     if not namespaces:
         return entries
     by_namespace: dict[str, list[PullSecret]] = defaultdict(list)
-    rows = PullSecret.objects.filter(cluster__name=cluster).only("namespace", "secret", "server", "used_by")
-    for row in (rows if len(namespaces) > 500 else rows.filter(namespace__in=namespaces)).iterator():
+    rows = PullSecret.objects.filter(cluster__name=cluster).only("namespace", "secret", "server", "binding", "used_by")
+    for row in (
+        rows if len(namespaces) > 500 or "" in namespaces else rows.filter(namespace__in=namespaces)
+    ).iterator():
         by_namespace[row.namespace].append(row)
+        by_namespace[""].append(row)
+    # That none depends on it can be said only after a scan that saw every workload.
+    complete = Scan.objects.filter(cluster__name=cluster, left_out=[]).exclude(scanned_at=None).exists()
 
     def with_own(entry: Entry) -> Entry:
         lost = [row for row in by_namespace[entry.namespace] if _loses(entry, row)]
-        names = (f"{cluster}/{entry.namespace}/{name}" for row in lost for name in _users(entry, row))
-        return entry._replace(dependents=frozenset(names)) if lost else entry
+        names = frozenset(f"{cluster}/{row.namespace}/{name}" for row in lost for name in _users(entry, row))
+        return entry._replace(dependents=names) if names or (lost and complete) else entry
 
     return [with_own(entry) if _takes_away(entry) else entry for entry in entries]
 
@@ -40,14 +48,19 @@ def depending_on(record: Record, cluster: str = "") -> str:
 
 
 def _takes_away(entry: Entry) -> bool:
-    return entry.kind in ("Secret", "ServiceAccount") and bool(entry.removes or entry.action == Action.DELETE)
+    return entry.kind in ("Secret", "ServiceAccount", POLICY) and bool(entry.removes or entry.action == Action.DELETE)
 
 
 def _loses(entry: Entry, row: PullSecret) -> bool:
+    if entry.kind == POLICY:
+        return row.binding == entry.name.rpartition(".")[2]
     if entry.kind == "ServiceAccount":
         return row.secret in entry.removes or entry.action == Action.DELETE
     return row.secret == entry.name and (entry.action == Action.DELETE or row.server in map(canonical, entry.removes))
 
 
 def _users(entry: Entry, row: PullSecret) -> Iterator[str]:
-    return (name for name, account in row.used_by.items() if entry.kind == "Secret" or account == entry.name)
+    for name, origin in row.used_by.items():
+        by_policy = entry.kind == POLICY and origin.startswith(BY_POLICY)
+        if entry.kind == "Secret" or by_policy or origin.removeprefix(BY_POLICY) == entry.name:
+            yield name

@@ -116,7 +116,7 @@ def _problems(here: NamespacePlan) -> Iterator[Problem]:
 
 
 def _notices(here: NamespacePlan) -> Iterator[Notice]:
-    for subject, _, name, before, after in here.statuses:
+    for subject, _, name, before, after, _ in here.statuses:
         new = after and after.state == State.CONFLICT and not (before and before.state == State.CONFLICT)
         if after and new and (found := here.secrets.state.secrets.get(name)):
             message = f"The Pullplane binding {subject.record} wants a Secret of this name. {after.message}"

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -13,7 +14,9 @@ from bindings.harbor.client import Harbor, HarborError, Json
 from bindings.harbor.orphans import Orphans
 from bindings.harbor.projects import INTENT_WINDOW
 from bindings.models import KIND, Defect, HarborServer, Life, PullSecretBinding, Robot
+from bindings.registry.addresses import api_host
 from bindings.registry.dockerconfig import Login
+from bindings.sources.backoff import Attempts
 from controlplane.access.actor import Actor
 from controlplane.engine.chores import ChoreRun
 from controlplane.engine.commits import commit, refresh_statuses
@@ -118,6 +121,8 @@ def _compare(harbor: Harbor, robot: Robot, found: Json | None, run: ChoreRun) ->
             return
         if changed.keys() <= ({"updated_in_harbor"} if robot.url else {"updated_in_harbor", "url"}):
             return
+        if changed.get("disabled") is False:
+            Attempts(api_host(urlsplit(harbor.url).netloc), Login(robot.username, robot.secret)).clear()
         if "created_at" in changed:
             _redate_predecessors(robot, changed["created_at"])
         with commit(robot.binding):

@@ -110,6 +110,8 @@ class Emitter:
             if judge.standing(entry).state is LoginState.REJECTED:
                 fix = "Give a binding a Registry with a working login, and adopt: true."
                 raise _LeftOut(f"{entry.server} rejects the login. {fix}")
+            if judge.is_deferred(entry):
+                raise _LeftOut(f"{entry.server} has just rejected other passwords of its user. Scan again.")
             if judge.is_revoked(entry.login):
                 raise _LeftOut(f"its login for {entry.server} was revoked. Adopt it with a Registry's current login.")
             for server in _servers_of(entry):
@@ -180,7 +182,11 @@ class Emitter:
 def _require_unclaimed(key: Key, context: ClusterContext, snapshot: Snapshot) -> None:
     marks, namespace = snapshot.marks[key], snapshot.namespaces[key[0]]
     if marks.manager != NOBODY:
-        raise _LeftOut(f"{marks.manager} manages it, and would put it back. docs/moving.md says how to take it over.")
+        raise _LeftOut(
+            f"it has the marks of {marks.manager}, which would put it back. docs/moving.md says how to take it over."
+        )
+    if marks.unusable:
+        raise _LeftOut("it has entries with no login, such as credHelpers, which would be lost. Remove those.")
     if marks.immutable:
         raise _LeftOut("it is immutable. Make it again without that field.")
     if namespace.ignored:

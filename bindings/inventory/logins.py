@@ -21,6 +21,7 @@ from bindings.registry.dockerconfig import Login
 from bindings.scope.registries import servers_of
 from bindings.sources import SOURCES
 from bindings.sources.endpoints import Endpoint
+from bindings.sources.limits import LimitedChecker
 from bindings.sources.versioning import known_logins
 from bindings.versions.fingerprints import Fingerprints
 from controlplane.errors import InputError
@@ -68,21 +69,24 @@ class LoginJudge:
         # By the id of the logins, which copies of a Secret share.
         self._entries: dict[int, list[Entry]] = {}
 
-    def try_logins(self) -> None:
+    def try_logins(self, checker: LimitedChecker) -> None:
         """Before any image is asked for, since a wrong password can block the right one for a moment.
 
-        One user's passwords are tried in turn, a Registry's first.
+        One user's passwords are tried in turn, ours first.
         """
         accounts: dict[tuple[Endpoint, str], dict[Login, None]] = defaultdict(dict)
-        for key in self._snapshot.marks:
+        ours = set(self._registries)
+        for key, marks in self._snapshot.marks.items():
             for entry in self.entries_of(key):
+                ours.update([entry.login] if self.binding_of(key, marks) else ())
                 if entry.endpoint:
                     accounts[entry.endpoint, entry.login.username][entry.login] = None
 
         def try_each(account: tuple[Endpoint, str]) -> None:
-            for login in sorted(accounts[account], key=lambda login: login not in self._registries):
-                self._context.checker.login(account[0], login)
+            for login in sorted(accounts[account], key=lambda login: login not in ours):
+                checker.login(account[0], login)
 
+        checker.ours |= ours
         parallel_map(try_each, accounts, THREADS)
 
     def entries_of(self, key: Key) -> list[Entry]:
@@ -140,11 +144,12 @@ class LoginJudge:
             shown = "" if login is None or usernames.is_secret(login) else storable(login.username, 300)
             fingerprint = self._fingerprints.of(login) if login else ""
             place = key[0], storable(key[1], 253), server
-            owners = manager, binding, *(self._version_of(server, login) if login else ("", None))
+            registry, number = self._version_of(server, login) if login else ("", None)
             if fingerprint in self._known.revoked and standing.state is not LoginState.REJECTED:
                 standing = Standing(standing.state, "LoginRevoked", "This login was revoked. Replace or delete it.")
             counts = len(accounts), len(used_by)
-            return SecretRow(*place, fingerprint, shown, *owners, *standing, *counts, accounts, used_by)
+            owners = manager, binding, registry
+            return SecretRow(*place, fingerprint, shown, *owners, number, *standing, *counts, accounts, used_by)
 
         for entry in self.entries_of(key):
             served = (use for use in uses if use.image and any(key_matches(one, use.image) for one in entry.keys))
@@ -162,6 +167,9 @@ class LoginJudge:
             if any(covers(own.partition("/")[0], server) for own in servers_of(registry)):
                 return registry.name, numbers.get(registry.name)
         return "", None
+
+    def is_deferred(self, entry: Entry) -> bool:
+        return entry.endpoint is not None and self._context.checker.login(entry.endpoint, entry.login).deferred
 
     def is_revoked(self, login: Login) -> bool:
         return self._fingerprints.of(login) in self._known.revoked

@@ -1,9 +1,13 @@
 """Who keeps a pull Secret, going by the marks on it."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from bindings.planner.observed import BINDING
 from bindings.planner.owners import OWNERS
+from bindings.registry.addresses import covers
+from bindings.registry.dockerconfig import read_secret
+from controlplane.errors import InputError
 from controlplane.kube import marks
 from controlplane.kube.client import Json
 
@@ -27,6 +31,8 @@ class SecretMarks(NamedTuple):
     immutable: bool
     # As the API server writes times, so that two compare as text.
     written_at: str
+    # It names a registry for which it has no login. Adopting refuses to lose such an entry.
+    unusable: bool
 
 
 def marks_of(raw: Json, installation: str) -> SecretMarks:
@@ -35,7 +41,17 @@ def marks_of(raw: Json, installation: str) -> SecretMarks:
     binding = labels.get(BINDING, "") if labels.get(marks.INSTALLATION) == installation else ""
     times = [metadata["creationTimestamp"], *(entry.get("time", "") for entry in metadata.get("managedFields") or ())]
     manager, immutable = _manager(metadata, installation), bool(raw.get("immutable"))
-    return SecretMarks(raw["type"], manager, binding, marks.written_in(metadata), immutable, max(times))
+    unusable = manager == NOBODY and _has_unusable(*(raw.get("data") or {}).items())
+    return SecretMarks(raw["type"], manager, binding, marks.written_in(metadata), immutable, max(times), unusable)
+
+
+@lru_cache(maxsize=256)
+def _has_unusable(*data: tuple[str, str]) -> bool:
+    try:
+        config = read_secret({"data": dict(data)})
+    except InputError:
+        return False
+    return any(not any(covers(server, other) for server in config.logins) for other in config.unusable)
 
 
 def _manager(metadata: Json, installation: str) -> str:

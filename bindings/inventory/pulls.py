@@ -11,6 +11,7 @@ from bindings.inventory.rows import WORKLOAD_KEY, WorkloadRow, storable
 from bindings.inventory.snapshot import Snapshot
 from bindings.inventory.workloads import Container, Name, Template
 from bindings.models import PullState
+from bindings.models.inventory import BY_POLICY
 from bindings.pods.context import ClusterContext
 from bindings.pods.diagnosis import Diagnosis, Verdict
 from bindings.pods.pull import Pull, Viewer
@@ -29,6 +30,7 @@ CERTAIN = (
     PullReason.ACCOUNT_MISSING,
     PullReason.SECRET_UNDECODABLE,
     PullReason.TAG_MISSING,
+    PullReason.IMAGE_BLOCKED,
 )
 # Faults that are worth naming even where the pull could not be judged.
 FAULTS = (PullReason.SECRET_MISSING, PullReason.SECRET_WRONG_TYPE)
@@ -40,7 +42,7 @@ class Use(NamedTuple):
     workload: Name
     secret: str
     image: Image | None
-    # The account from which it has the reference. Empty if it lists its own.
+    # As a value of `PullSecret.used_by`.
     account: str
 
 
@@ -74,7 +76,6 @@ class PullJudge:
 
     def _workload(self, template: Template, pull: Pull) -> Iterator[WorkloadRow]:
         namespace, kind, name = template.of
-        inherits = "" if template.references else template.account
         for container in template.containers:
             place = namespace, storable(kind, 64), storable(name, 253), container.name, storable(container.image, 512)
             diagnosis = Diagnosis(pull, container.image)
@@ -86,7 +87,7 @@ class PullJudge:
                 member = self._for_members(template, diagnosis, outcome)
                 yield WorkloadRow(*place, template.account, state, storable(diagnosis.secret, 253), *outcome, *member)
             for secret in () if template.static else pull.references:
-                self.uses.append(Use(template.of, secret, diagnosis.parsed, inherits))
+                self.uses.append(Use(template.of, secret, diagnosis.parsed, _origin(template, pull, secret)))
 
     def _why_skipped(self, template: Template, container: Container) -> str:
         if container.image not in self._ignored:
@@ -107,15 +108,22 @@ class PullJudge:
         return PullState.UNCHECKED, (doubt[0], doubt[1] + fault, doubt[2])
 
     def _for_members(self, template: Template, staff: Diagnosis, outcome: Outcome) -> tuple[str, ...]:
-        """The outcome without the names of other teams' records, or nothing if it has none."""
+        """The outcome without the names of other teams' records, if that differs, and the team that it is for."""
         if not staff.is_about_records:
             return ()
         viewer = self._member_in(staff.pull.namespace)
         diagnosis = Diagnosis(replace(staff.pull, viewer=viewer), staff.text)
         _, seen = self._conclude(template, diagnosis, diagnosis.run())
-        return () if seen == outcome else seen
+        return (*(("", "", "") if seen == outcome else seen), next(iter(viewer.teams or ()), ""))
 
     def _member_in(self, namespace: Namespace) -> Viewer:
         """Teams that share a namespace share its rows, which then name the records of none of them."""
         owners = [team for team, scope in self._teams if scope.owns(namespace.name, namespace.labels)]
         return Viewer.member_of(owners if len(owners) == 1 else ())
+
+
+def _origin(template: Template, pull: Pull, secret: str) -> str:
+    if secret in template.references:
+        return ""
+    inherited = not template.references and pull.account is not None and secret in pull.account.references
+    return template.account if inherited else f"{BY_POLICY}{template.account}"

@@ -28,6 +28,7 @@ class WorkloadRow(NamedTuple):
     member_reason: str = ""
     member_message: str = ""
     member_fix: str = ""
+    member_team: str = ""
 
 
 class SecretRow(NamedTuple):

@@ -87,7 +87,7 @@ class Scanner:
         try:
             context = ClusterContext(catalog, cluster, found.secrets, self._checker, scope)
             logins = LoginJudge(context, found, self._fingerprints)
-            logins.try_logins()
+            logins.try_logins(self._checker)
             nodes = NodeLogins(cluster, found, self._checker, known)
             pulls = PullJudge(context, found, nodes)
             workloads = pulls.rows()

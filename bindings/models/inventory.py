@@ -7,6 +7,8 @@ from django.db import models
 
 from controlplane.models import Cluster, EncryptedField, Internal
 
+BY_POLICY = "policy:"
+
 
 class PullState(models.TextChoices):
     OK = "ok"
@@ -72,6 +74,7 @@ class PullSecret(Finding):
     workloads = models.PositiveIntegerField()
     account_names = models.JSONField(default=list)
     # Kind/name of each workload that uses it -> the account from which it has the reference, or "" for its own.
+    # `BY_POLICY` comes before the account's name if only an admission policy adds it.
     used_by = models.JSONField(default=dict)
 
     class Meta(Finding.Meta):
@@ -100,6 +103,8 @@ class Workload(Finding):
     member_reason = models.CharField(max_length=64, blank=True)
     member_message = models.TextField(blank=True)
     member_fix = models.TextField(blank=True)
+    # The team whose records they may name. A namespace can pass to another team between two scans.
+    member_team = models.CharField(max_length=63, blank=True)
 
     class Meta(Finding.Meta):
         constraints = [

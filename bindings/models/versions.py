@@ -15,7 +15,7 @@ class VersionState(models.TextChoices):
 
 
 class LoginVersion(models.Model):
-    """One login of one Registry. A login that comes back keeps its number. `bindings.versions.history` changes these."""
+    """One login of one Registry. A login that comes back keeps its number. See `bindings.versions.history`."""
 
     registry = models.CharField(max_length=63)
     number = models.PositiveIntegerField()

@@ -42,6 +42,11 @@ class Causes:
             return [Finding(State.ERROR, target.reason, target.message, fix), *found]
         return found
 
+    @property
+    def is_on_demand(self) -> bool:
+        """Whether the Secret is absent only because the binding's `when` does not hold."""
+        return bool(self.binding.when) and not (self.target or self.findings or self.pull.why_unlinked(self.binding))
+
     def of_missing_login(self) -> Outcome | None:
         """Why the pod gets no login for the image from this binding. None if it gets one, or is not meant to."""
         pull, secret = self.pull, self.secret
@@ -55,7 +60,7 @@ class Causes:
             reason, message, fix = logins
             if reason != PullReason.SECRET_MISSING:
                 return self._held_up(reason, message) if self.target else logins
-            if self.binding.when and not (self.target or self.findings):
+            if self.is_on_demand:
                 return reason, f"{message} It is made only while the binding's `when` holds.", "Create such an object."
             return self._held_up(reason, message)
         if not serving:

@@ -25,6 +25,7 @@ from controlplane.errors import InputError
 
 # The Secret is there and would serve, but the pod does not refer to it.
 UNREFERRED = (PullReason.POD_PREDATES_LINK, PullReason.OWN_LIST_OVERRIDES, PullReason.NOT_LINKED)
+ON_DEMAND = PullReason.NOT_CHECKED, "Its Secret is made only while a binding's `when` holds, which it does not now.", ""
 UNLESS_PUBLIC = "unless the image is public or the nodes have a login of their own"
 
 
@@ -85,6 +86,8 @@ class Diagnosis:
             self.doubt = PullReason.PULLED, f"The node has {self.image} already, with no login from a Secret.", ""
             return True, self.doubt
         self.is_about_records = True
+        if not pull.pod and any(causes.is_on_demand for causes in self._causes):
+            self.doubt = self.doubt or ON_DEMAND
         cause = next(self._failures(list(faults.values()), usable))
         self.secret = next((name for name, fault in faults.items() if fault[0] == cause[0]), "")
         return False, cause
@@ -179,6 +182,8 @@ class Diagnosis:
 @lru_cache(maxsize=4096)
 def _parse(text: str) -> tuple[Image | None, str]:
     """The image, or what is wrong with its name."""
+    if text != text.strip():
+        return None, "The image's name starts or ends with white space, for which Kubernetes refuses the pod."
     try:
         return parse_image(text), ""
     except InputError as error:

@@ -21,6 +21,7 @@ FAILURES = {
     Verdict.UNREACHABLE: (PullReason.REGISTRY_UNREACHABLE, "This is Pullplane's view. The nodes' network may differ."),
     Verdict.REJECTED: (PullReason.LOGIN_REJECTED, "Give the Registry a working credential, or rotate the binding."),
 }
+BLOCKED = PullReason.IMAGE_BLOCKED, "Sign or mend the image, or change its project's policy."
 TOO_MANY = PullReason.NOT_CHECKED, f"Only {MAX_LOGINS} of the logins for it were tried.", "Remove the dead ones."
 
 
@@ -66,7 +67,7 @@ class Probe:
         if self._endpoint is None:
             return None, self._not_on_record
         result = self._checker.pull(self._endpoint, None, self._image)
-        if result.verdict is Verdict.NOT_FOUND:
+        if result.verdict is Verdict.NOT_FOUND or result.by_policy:
             return _failure(result), None
         if result.verdict not in FAILURES:
             return (PullReason.PULLABLE, f"{self._image} needs no login.", ""), None
@@ -80,5 +81,5 @@ class Probe:
 
 
 def _failure(result: CheckResult) -> Outcome:
-    reason, fix = FAILURES[result.verdict]
+    reason, fix = BLOCKED if result.by_policy else FAILURES[result.verdict]
     return reason, result.message, fix

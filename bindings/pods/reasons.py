@@ -26,6 +26,7 @@ class PullReason(StrEnum):
     NO_MATCHING_KEY = "NoMatchingKey"
     LOGIN_REJECTED = "LoginRejected"
     PULL_FORBIDDEN = "PullForbidden"
+    IMAGE_BLOCKED = "ImageBlocked"
     TAG_MISSING = "TagMissing"
     REGISTRY_UNTRUSTED = "RegistryUntrusted"
     REGISTRY_UNREACHABLE = "RegistryUnreachable"

@@ -7,11 +7,12 @@ from django.db import models
 from django.db.models import Case, F, Q, Value, When
 from django.db.models.functions import Concat
 
-from bindings.models import PullSecret, Workload
+from bindings.models import LoginState, PullSecret, PullState, Workload
 from bindings.records.bindings import BINDINGS
 from bindings.records.registries import REGISTRIES
 from controlplane.access.actor import Actor
 from controlplane.access.scope import owned_rows
+from controlplane.errors import Invalid
 from controlplane.records.clusters import CLUSTERS
 from controlplane.records.kinds import Kind, bound_of, number_of, titled
 
@@ -24,6 +25,8 @@ BROKEN_SECRETS = {
     "SecretWrongType": "An account or a workload refers to a Secret of a type that the kubelet passes over.",
 }
 NUMBERS = ("login_version", "accounts", "workloads")
+CHOICES = {"pull": PullState.values, "login": LoginState.values}
+SCAN_AGAIN = "The namespace has changed teams since. Scan it again."
 TEXT = models.TextField()
 
 
@@ -51,6 +54,8 @@ class InventoryKind(Kind):
     def narrow(self, rows: models.QuerySet[Any], name: str, value: str) -> models.QuerySet[Any]:
         if name in NUMBERS:
             return rows.filter(**{name: number_of(name, value)})
+        if value not in CHOICES.get(name, [value]):
+            raise Invalid(f"The filter {name} takes one of {', '.join(CHOICES[name])}.")
         if name == "scanned_at":
             return rows.filter(observed_at=bound_of(name, value))
         return super().narrow(rows, name, value)
@@ -100,8 +105,11 @@ class WorkloadKind(InventoryKind):
 
     def shown_to(self, member: Actor | None) -> dict[str, Any]:
         def shown(part: str) -> Any:
+            if member is None:
+                return F(part)
             own = Case(When(member_reason="", then=part), default=F(f"member_{part}"), output_field=TEXT)
-            return own if member else F(part)
+            theirs = When(~Q(member_team__in=["", *member.teams]), then=Value(SCAN_AGAIN))
+            return own if part == "reason" else Case(theirs, default=own, output_field=TEXT)
 
         return {f"shown_{part}": shown(part) for part in ("reason", "message", "fix")}
 

@@ -43,6 +43,10 @@ class CheckResult:
     of_image: bool = False
     # The registry serves the image even to a client whose login is wrong.
     ignores_login: bool = False
+    # The registry serves the image to nobody, as Harbor does with one that is unsigned or vulnerable.
+    by_policy: bool = False
+    # The login was not sent, so as not to lock its account. A later scan sends it.
+    deferred: bool = False
 
 
 def check_login(

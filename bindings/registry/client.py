@@ -88,6 +88,9 @@ class _Pull(_Question):
     def _judge(self, response: Response) -> CheckResult:
         if response.status == 403 and "html" in response.headers.get("Content-Type", ""):
             raise self._blocked(response)
+        if response.status == 412:
+            message = f"{self._host} blocks {self._image} by a policy ({self._describe(response)})."
+            raise Concluded(Verdict.FORBIDDEN, message, by_policy=True)
         if response.status in REFUSALS and not self._login:
             raise Concluded(Verdict.REJECTED, f"{self._host} asks for a login. Give a user name and a password.")
         self._require_image(response, proved=self._accepted)

@@ -59,10 +59,8 @@ def progress_of(registry: Registry, history: History) -> list[ClusterProgress]:
     placed = {(binding, cluster): revision for binding, cluster, revision in placements}
     targets = Target.objects.filter(binding__in=users).exclude(secret_uid="").exclude(state=State.CONFLICT)
     groups = defaultdict(list)
-    for binding_id, cluster_id, text, state, count in targets.values_list(
-        "binding", "cluster", "holds", "state"
-    ).annotate(Count("pk")):
-        groups[binding_id, cluster_id].append((parse_held(text).get(registry.name), state, count))
+    for binding_id, cluster_id, text, count in targets.values_list("binding", "cluster", "holds").annotate(Count("pk")):
+        groups[binding_id, cluster_id].append((parse_held(text).get(registry.name), count))
     matchers, found = [(binding, cluster_matcher(binding, catalog)) for binding in users], []
     for cluster in Cluster.objects.filter(deletion="").only(*CLUSTER_COLUMNS, "labels", "reason", "deletion"):
         progress = ClusterProgress(cluster, history.served_in(cluster.labels).number)
@@ -78,19 +76,20 @@ def progress_of(registry: Registry, history: History) -> list[ClusterProgress]:
 
 
 def _add(
-    progress: ClusterProgress, binding: PullSecretBinding, groups: list[tuple[int | None, str, int]], *, visited: bool
+    progress: ClusterProgress, binding: PullSecretBinding, groups: list[tuple[int | None, int]], *, visited: bool
 ) -> None:
-    for version, _, count in groups:
+    for version, count in groups:
         progress.holding[version] += count
-    lagging = [(state, count) for version, state, count in groups if version != progress.version]
-    if not (lagging or not (groups or visited or binding.suspended)):
+    lagging = [count for version, count in groups if version != progress.version]
+    awaits_first_pass = not (groups or visited or binding.suspended)
+    if not (lagging or awaits_first_pass):
         return
     progress.behind = True
     if binding.suspended:
         progress.obstacles.append(f"the binding {binding.name} is suspended")
     elif visited:
-        count = counted(sum(count for _, count in lagging), "Secret")
-        progress.obstacles.append(f"{count} of {binding.name} in {progress.cluster.name} could not be given it")
+        secrets = counted(sum(lagging), "Secret")
+        progress.obstacles.append(f"{secrets} of {binding.name} in {progress.cluster.name} could not be given it")
 
 
 def waiting_clusters(history: History) -> bool:

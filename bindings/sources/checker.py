@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from itertools import count
 from typing import Any, Self, TypeVar
 
 from bindings.registry.addresses import Image, api_host
@@ -14,6 +15,7 @@ from bindings.sources.endpoints import Endpoint, Endpoints
 from controlplane.runtime.pool import acquire
 
 TIMEOUT = 5
+REFUSALS_TO_RECHECK = 3
 # The answers that say nothing about a login or an image.
 NO_VERDICT = (Verdict.UNREACHABLE, Verdict.UNTRUSTED)
 T = TypeVar("T")
@@ -65,13 +67,26 @@ class RegistryChecker:
         if state.verdict in NO_VERDICT:
             return state
         if login is None or state.verdict is Verdict.ACCEPTED:
-            return self.send(endpoint, lambda: client.pull(login, image, accepted=True))
+            result = self.send(endpoint, lambda: client.pull(login, image, accepted=True))
+            return (
+                self._unless_ended(endpoint, login, result) if login and result.verdict is Verdict.FORBIDDEN else result
+            )
         public = self.pull(endpoint, None, image)
         if public.ignores_login or public.verdict in NO_VERDICT:
             return public
         if state.verdict is Verdict.OPEN:
             return self._prove(endpoint, login, image)
         return state
+
+    def _unless_ended(self, endpoint: Endpoint, login: Login, refusal: CheckResult) -> CheckResult:
+        """A password that was changed since it was accepted looks like one that may pull nothing, so ask again."""
+        client, _ = self._connect(endpoint)
+        if next(self._once((endpoint, login, "refusals"), lambda: count(1))) % REFUSALS_TO_RECHECK == 0:
+            again = self.try_login(endpoint, login, lambda: client.log_in(login))
+            if again.verdict is Verdict.REJECTED:
+                self._answers[endpoint, login] = again
+        state = self.login(endpoint, login)
+        return state if state.verdict is Verdict.REJECTED else refusal
 
     def _prove(self, endpoint: Endpoint, login: Login, image: Image) -> CheckResult:
         """Some registries ask for a login only at a private repository, so that the first pull is the login's check."""

@@ -20,6 +20,8 @@ REQUESTS_PER_HOST = 4
 REJECTED_WAIT = timedelta(days=1)
 # For one user name at one host, in one scan. Many registries lock an account after three to five.
 FAILED_LOGINS = 2
+# Each of these stands for any token of its kind, and is no account that could be locked.
+TOKEN_USERS = ("serviceaccount", "AWS", "oauth2accesstoken", "_json_key", "00000000-0000-0000-0000-000000000000")
 # A host that asks for more time than this, in all, is left alone for the rest of the scan.
 PAUSE_SECONDS = 60
 # So is one that gives no answer this many times in a row.
@@ -44,6 +46,8 @@ class LimitedChecker(RegistryChecker):
     def __init__(self, endpoints: Endpoints, patience: float = PAUSE_SECONDS) -> None:
         super().__init__(endpoints)
         self._pausing, self._patience = threading.Lock(), patience
+        # The logins that Pullplane delivers. Other passwords of their users never keep them from being tried.
+        self.ours: set[Login] = set()
 
     def send(self, endpoint: Endpoint, ask: Ask) -> CheckResult:
         host = self._host(endpoint)
@@ -64,9 +68,12 @@ class LimitedChecker(RegistryChecker):
             with attempts.turn(None) as last:
                 if last:
                     return remembered(last).result
-                if host.failed_logins[login.username] >= FAILED_LOGINS:
+                own_account = login in self.ours or login.username in TOKEN_USERS
+                if host.failed_logins[login.username] >= FAILED_LOGINS and not own_account:
                     why = f"{endpoint.host} has just refused {FAILED_LOGINS} other passwords of this user"
-                    return CheckResult(Verdict.UNREACHABLE, f"{why}, so this one waits for a later scan.")
+                    return CheckResult(
+                        Verdict.UNREACHABLE, f"{why}, so this one waits for a later scan.", deferred=True
+                    )
                 result = super().try_login(endpoint, login, ask)
                 if not result.failed_login or (result.of_image and result.verdict is not Verdict.REJECTED):
                     return result
@@ -90,7 +97,7 @@ class LimitedChecker(RegistryChecker):
         if result is host.stopped:
             return False
         if result.obstacle is not Obstacle.THROTTLED:
-            host.silences = host.silences + 1 if result.verdict in NO_VERDICT else 0
+            host.silences = host.silences + 1 if result.verdict in NO_VERDICT and not result.of_image else 0
             if host.silences >= SILENCES or result.obstacle is Obstacle.LOCKED_OUT:
                 host.stopped = replace(result, failed_login=False)
             return False

@@ -143,7 +143,7 @@ class Polled(LoginLifeCycle[Registry]):
                 draft.warnings += vetting.proof.doubts
 
     def _object(self, draft: Draft[Registry], objections: list[FetchFailed]) -> bool:
-        """Returns whether the draft keeps its new login. An edit that only came upon it at the source goes on without."""
+        """Returns whether the draft keeps its new login. An edit that only met it at the source drops it."""
         kept = _stored_login(draft)
         if objections and draft.stored and kept and not self._has_new_origin(draft):
             failure = self._held_back(objections[0])

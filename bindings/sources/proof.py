@@ -53,7 +53,7 @@ def prove(registry: Registry, login: Login, before: Registry, other: Login) -> P
                 return PATTERN if "*" in host else TOO_SLOW
             return checker.pull(Endpoint(host, record.plain_http, record.ca_bundle), its_login, image)
 
-        # The other login comes last and only where it matters, since it may be dead, and block the new one for a moment.
+        # The other login comes last, and only where it matters: if it is dead, it can block the new one for a moment.
         results = parallel_map(lambda image: pull(registry, login, image), images, REQUESTS_PER_HOST)
         unanswered = [result for result in results if result.verdict in NO_VERDICT]
         refused = [

@@ -1,7 +1,7 @@
 """The versions of one Registry, and every change of their states.
 
-The Registry's own columns always hold the newest login, the *head*. Only the clusters that wait for a stage get another.
-A change is made in memory, so that a dry run can make it too, and `save` stores it.
+The Registry's own columns always hold the newest login, the *head*. Only clusters that wait for a stage get
+another. A change is made in memory, so that a dry run can make it too, and `save` stores it.
 """
 
 import json

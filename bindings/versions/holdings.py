@@ -1,7 +1,7 @@
 """Records which Secret held which version, and when.
 
 A row for each Secret and version would be millions a year. So the Secrets that change together share a `Delivery`, and
-each one's `Holding` only moves its end forward. A new row is needed only for a Secret that is new, or falls out of step.
+each one's `Holding` only moves its end forward. Only a Secret that is new, or falls out of step, needs a new row.
 """
 
 from collections import defaultdict

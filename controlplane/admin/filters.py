@@ -90,7 +90,14 @@ class KindFilter(admin.SimpleListFilter):
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
         chosen = {} if self.value() is None else {self.parameter_name: self.value()}
-        narrowed: QuerySet[Any] = self.kind.filtered(actor_of(request), queryset, chosen)
+        try:
+            narrowed: QuerySet[Any] = self.kind.filtered(actor_of(request), queryset, chosen)
+        except Invalid as error:
+            # A page applies its filters several times.
+            if str(error) not in (told := vars(request).setdefault("bad_filters", set())):
+                told.add(str(error))
+                messages.error(request, str(error))
+            return queryset.none()
         return narrowed
 
 
@@ -112,7 +119,7 @@ class ChoiceFilter(KindFilter):
 
 
 class TypedFilter(KindFilter):
-    """Its value comes from a link or an input, so it offers no choices. A bad value is named, and matches nothing."""
+    """Its value comes from a link or an input, so it offers no choices."""
 
     def lookups(self, request: HttpRequest, model_admin: Any) -> Any:
         return ()
@@ -121,11 +128,7 @@ class TypedFilter(KindFilter):
         return ()
 
     def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        try:
-            return super().queryset(request, queryset) if self.value() else queryset
-        except Invalid as error:
-            messages.error(request, str(error))
-            return queryset.none()
+        return super().queryset(request, queryset) if self.value() else queryset
 
 
 def typed_filter(name: str) -> type[TypedFilter]:

@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
     def __str__(self) -> str:
         why = f": {self.why}" if self.why else ""
-        why += "" if self.dependents is None else f" ({depending(len(self.dependents))} on it)"
+        why += "" if self.dependents is None else f" ({depending(len(self.dependents))} on it, as of the last scan)"
         return f"{SIGNS.get(self.action, '~')} {self.action} {self.kind} {self.place}{why} [{', '.join(self.records)}]"
 
     def as_json(self) -> dict[str, Any]:

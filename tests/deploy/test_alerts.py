@@ -63,6 +63,7 @@ TROUBLES = [
     (["CertificatesFailing"], {'certificates{cluster="prod",phase="error"}': "2x90"}),
     (["PodsStuck"], {'stuck_pods{cluster="prod"}': "3x90"}),
     (["WorkloadsWouldFail"], {'workload_containers{cluster="prod",pull="fails",reason="TagMissing"}': "2x90"}),
+    (["PasswordExpiring"], {'password_expiring{name="ghcr"}': "0x80 1x9"}),
     (["ScanStale"], {'scan_overdue_seconds{cluster="prod"}': "3600+60x90"}),
 ]
 

@@ -58,6 +58,12 @@ def second_control_plane(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def third_control_plane(tmp_path_factory):
+    with _running_cluster(tmp_path_factory.mktemp("third-control-plane")) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
 def admission_api(control_plane):
     version = tuple(map(int, re.findall(r"\d+", control_plane.request("GET", "/version")["gitVersion"])))
     if version < (1, 34, 3):

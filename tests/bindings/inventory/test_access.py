@@ -86,3 +86,16 @@ def test_text_from_a_cluster_stays_text(fleet, kube, here):
         assert "<script>alert" not in text
         assert "<b>x" not in text
     assert "\x1b" not in fleet.run("scan", "--namespace", here).out + fleet("get", "workloads").out
+
+
+def test_a_namespaces_next_team_does_not_see_the_last_ones_binding(fleet, kube, here, scan, registry_login):
+    fleet.apply(team("shop", namespaces=[here]), binding(kube, "shop-hidden", team="shop", namespaces=[here]))
+    fleet.sync()
+    kube.workload(here, "app", registry_login.image, own=["other"])
+    scan()
+    assert "shop-hidden" in str(member_of(fleet, "shop")("GET", "workloads/"))
+
+    fleet.apply(team("shop", namespaces=["gone"]), team("bank", namespaces=[here]))
+
+    (row,) = member_of(fleet, "bank")("GET", "workloads/")["results"]
+    assert (row["pull"], "shop-hidden" in str(row)) == ("fails", False)

@@ -25,7 +25,6 @@ def workloads(fleet, kube, here, scan, registry_login):
         ({"exclude_namespaces": ["*-here"]}, "3 workloads depend on what goes"),
         ({"service_accounts": []}, "2 workloads depend on what goes"),
         ({"registries": ["spare"]}, "3 workloads depend on what goes"),
-        ({"registries": ["reg"]}, "no workload depends on it"),
     ],
 )
 def test_a_plan_counts_them(fleet, kube, edit, words):
@@ -47,3 +46,21 @@ def test_deleting_says_so_at_every_door(fleet):
     assert "3 workloads depend" in Browser(make_user(superuser=True)).text(page_of("binding", "pull", "delete"))
     ran = fleet("delete", "binding", "pull")
     assert "3 workloads depend" in ran.out + ran.err
+
+
+def test_none_is_said_only_after_a_scan_that_saw_everything(fleet, kube):
+    assert "workload" not in fleet.apply(binding(kube), flags=DRY).out
+
+    fleet.run("scan")
+
+    assert "no workload depends on it" in fleet.apply(binding(kube), flags=DRY).out
+
+
+def test_a_reference_from_an_admission_policy_counts(fleet, main, kube, scan, admission_api):
+    fleet.apply(main | {"admission": True})
+    fleet.sync()
+    scan()
+
+    assert "1 workload depends on what goes" in fleet.apply(main, flags=DRY).out
+    unlinked = binding(kube, registries=["reg", "spare"], service_accounts=[])
+    assert "3 workloads depend on what goes" in fleet.apply(unlinked, flags=DRY).out

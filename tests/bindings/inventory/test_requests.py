@@ -12,7 +12,7 @@ from bindings.inventory.scanning import Scanner
 from controlplane.sandbox.rights import grant
 from tests.bindings.inventory.scene import Workloads
 from tests.support.clocks import DAY, HOUR, clock_off_by
-from tests.support.product import registry
+from tests.support.product import binding, registry
 from tests.support.watching import cluster
 
 V2 = {"Docker-Distribution-Api-Version": "registry/2.0"}
@@ -180,3 +180,51 @@ def test_harbor_tells_a_dead_robot_from_another_project_and_a_public_one(fleet, 
 
     assert scan.verdicts() == {name: case[2] for name, case in cases.items()}
     assert [row["login"] for row in scan.rows("pull-secrets", "secret").values()] == ["rejected", "accepted"]
+
+
+def test_images_that_a_policy_blocks_fail_and_do_not_silence_the_host(kube, here, scan, on_record):
+    server = on_record(
+        lambda request: ({"": 200, "signed": 200, "gone": 404}.get(request.path.split("/")[-1], 412), V2, {})
+    )
+    for name in (*(f"blocked{n}" for n in range(12)), "gone", "signed"):
+        kube.workload(here, name, f"{server.address}/app:{name}")
+
+    assert Counter(reason for _, reason in scan.verdicts().values()) == {
+        "ImageBlocked": 12,
+        "TagMissing": 1,
+        "Pullable": 1,
+    }
+
+
+def test_a_login_that_ends_during_the_scan_is_soon_left_alone(kube, here, scan, on_record):
+    server = on_record(lambda request: CHALLENGE if manifests(server) else by_password(request))
+    kube.login_secret(here, "ending", server.address, "someone", "pw-good")
+    for n in range(12):
+        kube.workload(here, f"app{n}", f"{server.address}/app:{n}", own=["ending"])
+
+    assert scan.secrets()["ending"]["login"] == "rejected"
+    assert len([request for request in manifests(server) if request.authorization]) == 3
+
+
+def test_dead_tokens_with_a_shared_user_name_do_not_hold_back_a_good_one(kube, here, scan, on_record):
+    server = on_record()
+    for name in "dead0", "dead1", "good":
+        kube.login_secret(here, name, server.address, "oauth2accesstoken", f"pw-{name}")
+
+    assert [row["login"] for row in scan.secrets().values()] == ["rejected", "rejected", "accepted"]
+
+
+def test_a_robot_that_is_enabled_again_is_tried_again(fleet, harbor, kube, here, scan):
+    project = harbor.project("own")
+    fleet.apply(harbor.record(), binding(kube, registries=[], harbor_server="harbor", harbor_projects=[project]))
+    fleet.sync()
+    kube.workload(here, "app", harbor.push(project))
+    (robot,) = harbor.robots(project)
+    harbor.disable(robot)
+    fleet.run("sync")
+    assert scan.verdicts() == {"app": ("fails", "LoginRejected")}
+
+    harbor.call("PUT", f"/robots/{robot['id']}", robot)
+    fleet.sync()
+
+    assert scan.verdicts() == {"app": ("ok", "Pullable")}

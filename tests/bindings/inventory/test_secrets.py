@@ -53,7 +53,7 @@ def test_copies_of_a_replaced_password_are_found(fleet, kube, here, scan, regist
 
     rows = scan.secrets()
 
-    assert parts(rows["old"], "login", "reason", "registry") == ("rejected", "LoginRejected", "")
+    assert parts(rows["old"], "login", "reason", "registry", "login_version") == ("rejected", "LoginRejected", "reg", 1)
     assert rows["pull"]["login"] == "accepted"
     copies = fleet.get("pull-secrets", "--fingerprint", before["fingerprint"])
     assert [row["secret"] for row in copies] == ["old", "old-legacy"]

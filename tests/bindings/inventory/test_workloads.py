@@ -38,13 +38,14 @@ def test_each_fault_gets_the_verdict_that_explain_gives_its_pod(fleet, kube, her
     }
     for name, (its_image, own, account, _) in cases.items():
         kube.workload(here, name, its_image, own=own, serviceAccountName=account)
+    kube.workload(here, "spaced", f"{image} ")
     kube.workload(here, "no-account", image, serviceAccountName="gone")
 
     with kube.audit() as audit:
         rows = scan.workloads()
 
     assert [write for write in audit.writes if "pullplane" in write.user] == []
-    assert rows.pop("no-account")["reason"] == "AccountMissing"
+    assert [rows.pop(name)["reason"] for name in ("no-account", "spaced")] == ["AccountMissing", "InvalidImageName"]
     assert {name: (row["pull"], row["reason"]) for name, row in rows.items()} == {n: c[3] for n, c in cases.items()}
     assert [rows[name]["secret"] for name in ("inherits", "second-secret", "garbled")] == ["pull", "good", "garbled"]
     for name, (its_image, own, account, _) in cases.items():
@@ -199,3 +200,15 @@ def test_a_question_about_nothing_is_an_error_and_no_clean_result(fleet, flags, 
 
     assert ran.status != 0
     assert words in ran.err
+
+
+def test_a_misspelt_filter_is_no_all_clear(fleet):
+    assert "takes one of ok, fails, unchecked" in fleet("get", "workloads", "--pull", "failing", status=2).err
+
+
+def test_a_secret_on_demand_is_no_alarm_between_its_uses(fleet, kube, here, scan, registry_login):
+    fleet.apply(binding(kube, when={"api_version": "v1", "kind": "Pod"}))
+    fleet.sync()
+    kube.workload(here, "nightly", registry_login.image, kind="CronJob")
+
+    assert scan.verdicts() == {"nightly": NOT_CHECKED}

@@ -15,6 +15,7 @@ from django.db import transaction
 from django.test import Client
 from django.urls import get_resolver, resolve
 
+from bindings.records.versions import HOLDINGS
 from controlplane.access.roles import ADMINS, AUDITORS
 from controlplane.models import ApiToken
 from tests.bindings.pods.scene import Pods
@@ -50,6 +51,11 @@ POST   certificates/{certificates}/renew/         401 403 404 403 403 202
 DELETE {read_only_kinds}/{key}/                   401 405 405 405 405 405
 POST   apply/                                     401 403 403 200 403 200
 POST   sync/                                      401 403 404 200 403 200
+POST   registries/reg/promote/                    401 403 404 403 403 409
+POST   registries/reg/rollback/                   401 403 404 403 403 409
+POST   registries/reg/revoke/?login_version=1     401 403 404 403 403 409
+GET    versions/                                  401 403 200 200 200 200
+GET    versions/{version}/          401 403 404 404 200 200
 POST   scan/                                      401 403 404 200 403 200
 GET    explain/?{question}                        401 403 404 200 200 200
 GET    tokens/                                    401 200 200 200 200 200
@@ -77,6 +83,15 @@ GET    /admin/no-such-page/                       login 404 404 404 404 404
 GET    /admin/explain/?{question}                 login 403 404 200 200 200
 GET    /admin/inventory/                          login 403 200 200 200 200
 POST   /admin/inventory/                          login 403 200 -   403 -
+GET    /admin/bindings/holding/csv/               login 403 200 200 200 200
+GET    /admin/bindings/loginversion/              login 403 200 200 200 200
+GET    /admin/bindings/loginversion/add/          login 403 403 403 403 403
+GET    /admin/bindings/loginversion/{key}/change/            login 403 404 404 200 200
+GET    /admin/bindings/loginversion/{key}/history/           login 403 404 404 302 302
+GET    /admin/bindings/loginversion/{key}/live/              login 403 404 404 200 200
+GET    /admin/bindings/loginversion/{key}/delete/            login 403 403 403 403 403
+POST   /admin/bindings/loginversion/{key}/do/revoke/         login 403 404 404 403 302
+POST   /admin/bindings/registry/{key}/do/promote/            login 403 404 404 403 302
 GET    /admin/bindings/                           login 404 200 200 200 200
 GET    /admin/{team_pages}/                       login 403 200 200 200 200
 GET    /admin/{team_pages}/{key}/change/          login 403 404 200 200 200
@@ -119,18 +134,18 @@ GET    /admin/{pages}/{key}/                      login 302 302 302 302 302
 """
 GROUPS = {
     "granted_kinds": ["clusters", "registries", "harbor-servers", "teams"],
-    "read_only_kinds": ["targets", "robots", "certificates", "events", "pull-secrets", "workloads"],
+    "read_only_kinds": ["targets", "robots", "certificates", "events", "pull-secrets", "workloads", "holdings"],
     "staff_pages": ["controlplane/cluster", "bindings/registry", "bindings/harborserver", "certs/certificateauthority"],
     "read_only_pages": [
         *("bindings/target", "bindings/robot", "certs/certificate", "controlplane/event"),
-        *("bindings/pullsecret", "bindings/workload"),
+        *("bindings/pullsecret", "bindings/workload", "bindings/holding"),
     ],
     "user_pages": ["auth/user", "auth/group"],
 }
 GROUPS["team_kinds"] = [*GROUPS["granted_kinds"], "bindings", *GROUPS["read_only_kinds"]]
 GROUPS["kinds"] = [*GROUPS["team_kinds"], "certificate-authorities"]
 GROUPS["team_pages"] = ["controlplane/team", "bindings/pullsecretbinding", *GROUPS["read_only_pages"]]
-GROUPS["pages"] = [*GROUPS["staff_pages"], *GROUPS["team_pages"], *GROUPS["user_pages"]]
+GROUPS["pages"] = [*GROUPS["staff_pages"], *GROUPS["team_pages"], *GROUPS["user_pages"], "bindings/loginversion"]
 PEOPLE = {"anonymous": (), "nobody": (), "bank-dev": (), "shop-dev": (), "auditor": (AUDITORS,), "admin": (ADMINS,)}
 # They are answered in other threads, which must find the database free.
 NOT_ROLLED_BACK = ("sync/", "scan/")
@@ -191,6 +206,7 @@ def keys_of(records):
     keys |= {
         route: keys[page] for route, page in zip(GROUPS["read_only_kinds"], GROUPS["read_only_pages"], strict=True)
     }
+    keys |= {"version": keys["bindings/loginversion"], "holdings": HOLDINGS.rows().first().key}
     keys["token"] = ApiToken.objects.get(user__username="shop-dev").pk
     host = urlsplit(records["harbor-servers"]["url"]).netloc
     keys["question"] = f"cluster=main&namespace={records['teams']['namespaces'][0]}&image={host}/none/app"
