@@ -54,6 +54,8 @@ KUBELET = {
     # A throttled pull would fail, and then back off for ten seconds.
     "registryPullQPS": 0,
     "serializeImagePulls": False,
+    # Read a Secret anew for each pull. A test cannot see when the kubelet's cache has caught up with a change.
+    "configMapAndSecretChangeDetectionStrategy": "Get",
 }
 
 

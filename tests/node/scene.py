@@ -27,6 +27,8 @@ SECRETS = {"password": "password", "harbor": "harbor", "token": "token-default"}
 @dataclass
 class Scene:
     pullplane: Operator
+    kube: Kube
+    harbor: Harbor
     bound: dict[str, Workloads]
     # No binding covers it. It has a pod for each image of `bound`.
     unbound: Workloads
@@ -65,7 +67,7 @@ def scene(tmp_path_factory, local_registry, harbor_storage, django_db_blocker):
         late.create_deployment("web", images["password"])
         late.create_pod("bare", images["password"])
 
-        login = grant(control_plane, "--account-tokens", "--pod-restarts")
+        login = grant(control_plane, "--account-tokens", "--pod-restarts", "--scan", "--admission")
         pullplane.apply(cluster(control_plane.kubeconfig(login), restart_stuck_pods=True))
         serve.wait_until_ready()
         tokens = start(running_token_registry(pullplane, serve.url, folder("tokens"), "tokens", push_accounts=["*/ci"]))
@@ -96,7 +98,7 @@ def scene(tmp_path_factory, local_registry, harbor_storage, django_db_blocker):
             workloads.create_pod(name, images[name])
             unbound.create_pod(name, images[name])
         bound["password"].create_pod("typo", images["password"].replace(":latest", ":lastest"))
-        yield Scene(pullplane, bound, unbound, late, first_of_web)
+        yield Scene(pullplane, kube, harbor, bound, unbound, late, first_of_web)
 
 
 def _push_as_ci(token_registry, workloads):

@@ -1,11 +1,15 @@
 """Pods on the node, in a test's words."""
 
 import shutil
+from secrets import token_hex
 
+from controlplane.sandbox.client import RequestFailed
 from tests.node.kubelet import NODE
 from tests.support.waiting import eventually
 
 TIMEOUT = 60
+# Any other reason to wait is a failure. For an undecodable Secret, the kubelet gives the decoder's error as the reason.
+STARTING = ("ContainerCreating", "PodInitializing")
 
 
 class Workloads:
@@ -14,16 +18,59 @@ class Workloads:
     def __init__(self, kube, short):
         self.kube, self.namespace = kube, kube.namespace(short)
         self._pods = f"/api/v1/namespaces/{self.namespace}/pods"
+        self._apps = f"/apis/apps/v1/namespaces/{self.namespace}"
 
     def create_pod(self, name, image):
         self.kube.request(
             "POST", self._pods, {"metadata": {"name": name, "labels": {"app": name}}, "spec": _spec(image)}
         )
 
-    def create_deployment(self, name, image):
-        template = {"metadata": {"labels": {"app": name}}, "spec": _spec(image)}
-        body = {"metadata": {"name": name}, "spec": {"selector": {"matchLabels": {"app": name}}, "template": template}}
-        self.kube.request("POST", f"/apis/apps/v1/namespaces/{self.namespace}/deployments", body)
+    def create_deployment(self, name, image, *, replicas=1, **how):
+        template = {"metadata": {"labels": {"app": name}}, "spec": _spec(image, **how)}
+        spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+        self.kube.request("POST", f"{self._apps}/deployments", {"metadata": {"name": name}, "spec": spec})
+
+    def set_image(self, name, image):
+        self._patch_deployment(name, {"template": {"spec": {"containers": [{"name": "app", "image": image}]}}})
+
+    def restart(self, name):
+        """As `kubectl rollout restart`, and scales up from zero. Returns the label selector of the new pods."""
+        mark = token_hex(4)
+        self._patch_deployment(name, {"replicas": 1, "template": {"metadata": {"labels": {"restart": mark}}}})
+        return f"restart%3D{mark}"
+
+    def outcome(self, selector):
+        """Waits until the pod of a restart runs or cannot start. Returns the failure's words by container."""
+
+        def settled():
+            for pod in self.kube.request("GET", f"{self._pods}?labelSelector={selector}")["items"]:
+                states = _states(pod)
+                failed = {
+                    container: f"{state['waiting']['reason']}: {state['waiting'].get('message')}"
+                    for container, state in states.items()
+                    if "waiting" in state and state["waiting"]["reason"] not in STARTING
+                }
+                assert failed or "running" in states.get("app", {}), states
+                return [failed]
+            replica_sets = self.kube.request("GET", f"{self._apps}/replicasets?labelSelector={selector}")["items"]
+            conditions = (one for found in replica_sets for one in found["status"].get("conditions", []))
+            return [{"app": one["message"]} for one in conditions if one["reason"] == "FailedCreate"]
+
+        return eventually(settled, TIMEOUT, f"The new pod in {self.namespace} neither runs nor fails")[0]
+
+    def given_to_new_pod(self, **how):
+        """The references after admission, whose caches lag behind a change. None if the pod is refused."""
+        body = {"metadata": {"name": "probe"}, "spec": _spec("probe", **how)}
+        try:
+            return references_of(self.kube.request("POST", f"{self._pods}?dryRun=All", body))
+        except RequestFailed as error:
+            if error.status not in (403, 503):
+                raise
+            return None
+
+    def _patch_deployment(self, name, spec):
+        path, strategic = f"{self._apps}/deployments/{name}", "application/strategic-merge-patch+json"
+        self.kube.request("PATCH", path, {"spec": spec}, content_type=strategic)
 
     def wait_for_link(self, secret, account="default"):
         eventually(
@@ -64,7 +111,12 @@ def _state(pod):
     return next((container["state"] for container in pod["status"].get("containerStatuses", [])), {})
 
 
-def _spec(image):
+def _states(pod):
+    statuses = [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]
+    return {container["name"]: container["state"] for container in statuses}
+
+
+def _spec(image, *, own=(), account="default", init_image=None):
     """The test images hold only a text file, so the program comes from the machine. It runs if the file is there."""
     container = {
         "name": "app",
@@ -74,8 +126,12 @@ def _spec(image):
         "command": ["/busybox", "tail", "-f", "/hello.txt"],
         "volumeMounts": [{"name": "busybox", "mountPath": "/busybox", "readOnly": True}],
     }
+    init = container | {"name": "init", "image": init_image, "command": ["/busybox", "cat", "/hello.txt"]}
     return {
+        "initContainers": [init] if init_image else None,
         "containers": [container],
+        "serviceAccountName": account,
+        "imagePullSecrets": [{"name": name} for name in own] or None,
         "volumes": [{"name": "busybox", "hostPath": {"path": shutil.which("busybox")}}],
         # There is no scheduler, no network plugin and no controller that publishes the cluster's CA.
         "nodeName": NODE,
