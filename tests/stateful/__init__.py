@@ -3,6 +3,7 @@
 operations.py   what a user can do. A new feature adds its operations here
 model.py        the records, and what the rules say a sync must leave behind
 invariants.py   the checks after each sync
+inventory.py    the checks after each scan
 world.py        the real installation, cluster and Harbor
 snapshot.py     what the cluster and Harbor hold, in the model's short names
 sequences.py    drawing, replaying and shortening a sequence

@@ -8,9 +8,9 @@ if the operation does not fit every state. If the feature changes what a sync do
 from copy import deepcopy
 from dataclasses import replace
 
-from tests.stateful import database
+from tests.stateful import database, inventory
 from tests.stateful.model import CLUSTER, GRANTS, Binding, Fate
-from tests.stateful.snapshot import ACCOUNTS, NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Link, Place, server_of
+from tests.stateful.snapshot import ACCOUNTS, NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Link, Place
 from tests.stateful.world import require
 
 # There are few names, so that bindings and other people often want the same one.
@@ -37,6 +37,17 @@ def operation(weight, **arguments):
 def sync(world):
     before = world.snapshot()
     world.judge(before, world.pullplane.run("sync"))
+
+
+@operation(8, namespace=NAMESPACES)
+def scan(world, namespace):
+    """One namespace, because other tests share the cluster."""
+    name = world.kube.name(namespace)
+    with world.kube.audit() as audit:
+        ran = world.pullplane("scan", "--namespace", name)
+    rows = world.pullplane.get("pull-secrets", "--namespace", name)
+    if broken := inventory.violations(world, namespace, rows, audit.writes):
+        raise AssertionError("\n".join([*broken, "", "The scan said:", ran.out + ran.err]))
 
 
 # Bindings
@@ -162,7 +173,7 @@ def suspend_cluster(world, suspended):
 def create_foreign_secret(world, namespace, name):
     require(world.kube.secret(world.kube.name(namespace), name) is None)
     login = {"username": "someone", "password": "not-ours"}
-    world.kube.create_secret(world.kube.name(namespace), name, {server_of("ghcr"): login})
+    world.kube.create_secret(world.kube.name(namespace), name, {world.servers["ghcr"]: login})
 
 
 @operation(4, namespace=NAMESPACES, name=SECRETS)

@@ -45,12 +45,12 @@ class Snapshot:
     robots: dict[str, str]
 
     @classmethod
-    def take(cls, kube, harbor):
+    def take(cls, kube, harbor, servers):
         secrets, links = {}, []
         for namespace in NAMESPACES:
             path = f"/api/v1/namespaces/{kube.name(namespace)}"
             for found in kube.request("GET", f"{path}/secrets")["items"]:
-                secrets[Place(namespace, found["metadata"]["name"])] = _read_secret(found, harbor)
+                secrets[Place(namespace, found["metadata"]["name"])] = _read_secret(found, harbor, servers)
             for account in kube.request("GET", f"{path}/serviceaccounts")["items"]:
                 for reference in account.get("imagePullSecrets", []):
                     links.append(Link(Place(namespace, reference["name"]), account["metadata"]["name"]))
@@ -65,21 +65,18 @@ class Snapshot:
         return {name for name in self.robots if f"-{binding}-main-" in name}
 
 
-def server_of(registry):
-    return f"{registry}.example.com"
-
-
-def _read_secret(found, harbor):
+def _read_secret(found, harbor, servers):
+    sources = {server: source for source, server in servers.items()}
     keys, credentials, robot_secrets = set(), {}, {}
     for key, entry in auths_of(found).items():
-        if key.startswith(harbor.host):
+        if key.partition("/")[0] == harbor.host:
             robot = entry["username"]
             credentials[robot.partition("+")[0].rpartition("-")[2]] = robot
             robot_secrets[robot] = password_of(entry)
             keys.add(key.replace(harbor.host, "harbor").replace(harbor.name(""), ""))
         else:
-            credentials[key.removesuffix(server_of(""))] = password_of(entry)
-            keys.add(key.removesuffix(server_of("")))
+            credentials[sources[key]] = password_of(entry)
+            keys.add(sources[key])
     metadata = found["metadata"]
     label = metadata.get("labels", {}).get("pullplane/binding", "")
     return Secret(metadata["uid"], metadata["resourceVersion"], label, frozenset(keys), credentials, robot_secrets)

@@ -8,7 +8,7 @@ from django.core.management import call_command
 from controlplane.models import Installation
 from tests.stateful.invariants import Sync, violations
 from tests.stateful.model import CLUSTER, TEAM, Fate, Model
-from tests.stateful.snapshot import NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Place, Snapshot, server_of
+from tests.stateful.snapshot import NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Place, Snapshot
 from tests.support.harbor import Harbor
 from tests.support.kube import Kube
 from tests.support.product import registry
@@ -28,8 +28,8 @@ def require(condition):
 
 
 class World:
-    def __init__(self, pullplane, control_plane, kubeconfig, harbor):
-        self.pullplane, self.model = pullplane, Model()
+    def __init__(self, pullplane, control_plane, kubeconfig, harbor, servers):
+        self.pullplane, self.model, self.servers = pullplane, Model(), servers
         self.kube = Kube(control_plane)
         self.harbor = Harbor(harbor.url, harbor.login, self.kube.prefix)
         self.serial = count(1)
@@ -45,7 +45,7 @@ class World:
             self.harbor.create_robot(self.harbor.project(project), "someone-elses")
         pullplane.apply(
             {"kind": "Cluster", "name": CLUSTER, "kubeconfig": kubeconfig},
-            account_registry(TOKENS, server=server_of(TOKENS)),
+            account_registry(TOKENS, server=servers[TOKENS]),
             self.harbor.record(),
             *map(self.registry_document, REGISTRIES),
             self.team_document(),
@@ -56,7 +56,7 @@ class World:
         return self.model.records
 
     def snapshot(self):
-        return Snapshot.take(self.kube, self.harbor)
+        return Snapshot.take(self.kube, self.harbor, self.servers)
 
     def create_namespace(self, namespace):
         self.kube.create_account(self.kube.namespace(namespace), "builder")
@@ -64,7 +64,7 @@ class World:
     # Records
 
     def registry_document(self, name):
-        return registry(name, self.records.passwords[name][-1], server=server_of(name))
+        return registry(name, self.records.passwords[name][-1], server=self.servers[name])
 
     def team_document(self):
         granted = sorted(self.records.grants)
