@@ -18,8 +18,10 @@ LONGEST_SECONDS = 900
 class Contender:
     """A command that runs only when it is given a turn. `seconds` is the sum of its turns, start-up included."""
 
-    def __init__(self, command, log, env):
+    def __init__(self, command, log, env, status=0):
+        """`status` is the exit status that it must end with."""
         self._command, self._log, self._env = [str(part) for part in command], log, env
+        self._status = status
         self._process = None
         self.seconds = self.cpu_seconds = self.peak_megabytes = 0.0
 
@@ -74,7 +76,7 @@ class Contender:
         self.seconds += time.monotonic() - started
         if ended := not self.running:
             self.cpu_seconds = _cpu_of_ended_children() - reaped
-        assert self._process.returncode in (None, 0), f"{' '.join(self._command)} failed:\n{self.output}"
+        assert self._process.returncode in (None, self._status), f"{' '.join(self._command)} failed:\n{self.output}"
         assert self.seconds < LONGEST_SECONDS, f"{' '.join(self._command)} did not end:\n{self.output}"
         return ended
 

@@ -1,5 +1,6 @@
 """What the scenarios share: a control plane full of namespaces, and an installation that serves it."""
 
+import base64
 import json
 import secrets
 import sys
@@ -24,6 +25,10 @@ NAMESPACES = 10_000
 # The plain loop is slow and linear, so it does one namespace in this many.
 PLAIN_SHARE = 20
 BINDING = "pull"
+# Other people's Secrets, which are not pull Secrets.
+FOREIGN = "/api/v1/namespaces/default/secrets"
+FOREIGN_MEGABYTES = 150
+FOREIGN_SECRET_BYTES = 250_000
 
 
 class Bench:
@@ -44,9 +49,9 @@ class Bench:
         return self.cleanup.enter_context(self.own_fleet("shared", self.scaled(NAMESPACES)))
 
     @contextmanager
-    def own_fleet(self, name, size):
+    def own_fleet(self, name, size, cluster_type=LocalCluster):
         folder = self.folder / name
-        with LocalCluster(folder / "cluster") as cluster, closing(Installed(folder)) as pullplane:
+        with cluster_type(folder / "cluster") as cluster, closing(Installed(folder)) as pullplane:
             yield Fleet(cluster, pullplane, size)
 
 
@@ -79,8 +84,13 @@ class Fleet:
             for _ in pool.map(lambda item: self.cluster.request("POST", *item) and None, paths_and_bodies):
                 pass
 
-    def command(self, *arguments):
-        return Contender([*self.pullplane.command, *arguments], self._log(arguments[0]), self.pullplane.env)
+    def add_foreign_secrets(self, megabytes):
+        data = {"blob": base64.b64encode(secrets.token_bytes(FOREIGN_SECRET_BYTES)).decode()}
+        numbers = range(megabytes * 1_000_000 // FOREIGN_SECRET_BYTES)
+        self.create((FOREIGN, {"metadata": {"name": f"theirs-{number}"}, "data": data}) for number in numbers)
+
+    def command(self, *arguments, status=0):
+        return Contender([*self.pullplane.command, *arguments], self._log(arguments[0]), self.pullplane.env, status)
 
     def reference(self, module, *arguments):
         command = [sys.executable, "-m", f"tests.benchmarks.references.{module}", *arguments]

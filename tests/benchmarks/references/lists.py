@@ -8,10 +8,10 @@ from tests.benchmarks.references.wire import Wire, login
 METADATA = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
-def count(wire, plural, accept="application/json", **query):
+def count(wire, path, accept="application/json", **query):
     seen = 0
     while True:
-        page = json.loads(wire.send("GET", f"/api/v1/{plural}?{urlencode({**query, 'limit': 500})}", accept=accept))
+        page = json.loads(wire.send("GET", f"{path}?{urlencode({**query, 'limit': 500})}", accept=accept))
         seen += len(page["items"])
         query["continue"] = page["metadata"].get("continue")
         if not query["continue"]:
@@ -20,8 +20,8 @@ def count(wire, plural, accept="application/json", **query):
 
 def main():
     wire = Wire(**login())
-    secrets = count(wire, "secrets", labelSelector="app.kubernetes.io/managed-by=pullplane")
-    print(secrets, count(wire, "serviceaccounts"), count(wire, "namespaces", METADATA))
+    secrets = count(wire, "/api/v1/secrets", labelSelector="app.kubernetes.io/managed-by=pullplane")
+    print(secrets, count(wire, "/api/v1/serviceaccounts"), count(wire, "/api/v1/namespaces", METADATA))
 
 
 if __name__ == "__main__":

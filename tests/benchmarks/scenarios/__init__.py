@@ -17,6 +17,7 @@ from tests.benchmarks.scenarios import (
     pages,
     quiet_pass,
     rollout,
+    scan,
     tokens,
 )
 
@@ -30,6 +31,7 @@ SCENARIOS = {
     "harbor": harbor,
     "certificates": certificates,
     "tokens": tokens,
+    "scan": scan,
     "lists": lists,
     "pages": pages,
     "fleet": fleet,

@@ -1,15 +1,10 @@
 """What the watcher costs while nothing of its own changes."""
 
-import base64
-import secrets
-
+from tests.benchmarks.fleet import FOREIGN, FOREIGN_MEGABYTES
 from tests.benchmarks.table import Row
 
 # Longer than one watch request, so that their renewal is counted.
 IDLE_SECONDS = 35
-FOREIGN_MEGABYTES = 150
-SECRET_BYTES = 250_000
-FOREIGN = "/api/v1/namespaces/default/secrets"
 
 
 def measure(bench):
@@ -19,9 +14,7 @@ def measure(bench):
         alone = watcher.peak_megabytes
         yield Row("Idle watcher", "under 1% of a core", f"{share:.2%}", share < 0.01)
         yield Row("Watcher memory, peak from start to idle", "under 150 MB", f"{alone:.0f} MB", alone < 150)
-        data = {"blob": base64.b64encode(secrets.token_bytes(SECRET_BYTES)).decode()}
-        numbers = range(megabytes * 1_000_000 // SECRET_BYTES)
-        fleet.create((FOREIGN, {"metadata": {"name": f"theirs-{number}"}, "data": data}) for number in numbers)
+        fleet.add_foreign_secrets(megabytes)
         watcher.wait_until_quiet(1)
     with fleet.watcher() as restarted:
         more = [contender.peak_megabytes - alone for contender in (watcher, restarted)]
