@@ -57,7 +57,8 @@ def _has_unusable(*data: tuple[str, str]) -> bool:
 def _manager(metadata: Json, installation: str) -> str:
     labels = metadata.get("labels") or {}
     found = {**(metadata.get("annotations") or {}), **labels}
-    if owners := metadata.get("ownerReferences"):
+    # An account owns its token's Secret only so that the two are deleted together.
+    if owners := [one for one in metadata.get("ownerReferences") or () if one["kind"] != "ServiceAccount"]:
         kind: str = next((one for one in owners if one.get("controller")), owners[0])["kind"]
         if kind in BY_OWNER_KIND:
             return BY_OWNER_KIND[kind]

@@ -48,7 +48,7 @@ class Operator:
 
     def apply(self, *documents, flags=(), status=0):
         manifest = self.folder / "manifest.json"
-        manifest.write_text(json.dumps(documents))
+        manifest.write_text(json.dumps(documents, default=str))
         return self("apply", "-f", manifest, *flags, status=status)
 
     def sync(self, *flags, status=0):
