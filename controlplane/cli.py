@@ -19,9 +19,9 @@ COMMANDS = {
     "watch": "acts on each change at once",
     "migrate": "create or upgrade the database",
     "cluster": "add: register a cluster",
-    "registry": "import: a Registry for each entry of a Docker config",
+    "registry": "import logins from a Docker config; promote, rollback or revoke a login",
     "apply": "create or update records from a manifest",
-    "get": "show records, targets or events",
+    "get": "show records, or a read-only list such as targets or events",
     "delete": "delete a record, and what it put in clusters",
     "sync": "run one full pass now",
     "rotate": "ask for new robots, tokens or a new certificate authority",
@@ -32,8 +32,22 @@ COMMANDS = {
     "backup": "copy the SQLite database",
     "import_sqlite": "fill a new database from a SQLite one",
     "rbac": "print the rights that Pullplane needs in a cluster",
+    "schema": "print a JSON Schema for manifests, for your editor",
 }
-PORTABLE = ("apply", "get", "delete", "sync", "rotate", "scan", "rbac", "cluster")
+PORTABLE = (
+    "apply",
+    "get",
+    "delete",
+    "sync",
+    "rotate",
+    "cluster",
+    "registry",
+    "explain",
+    "scan",
+    "token",
+    "rbac",
+    "schema",
+)
 
 
 def main() -> None:

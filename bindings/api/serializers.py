@@ -198,3 +198,18 @@ class ScanSerializer(serializers.Serializer[Any]):
     lines = serializers.ListField(child=serializers.CharField(), help_text="The same, as the command prints it.")
     clusters = serializers.ListField(child=serializers.DictField())
     records = serializers.CharField(allow_null=True, help_text="With emit_records: a manifest, as YAML.")
+
+
+class ImportRequestSerializer(serializers.Serializer[Any]):
+    docker_config = serializers.CharField(help_text="The file's text.")
+    unverified = serializers.BooleanField(required=False)
+    plain_http = serializers.BooleanField(required=False)
+    confirm = serializers.BooleanField(required=False)
+
+
+class ImportSerializer(serializers.Serializer[Any]):
+    saved = serializers.ListField(child=serializers.CharField())
+    warnings = serializers.ListField(child=serializers.CharField())
+
+    def get_fields(self) -> dict[str, Any]:
+        return super().get_fields() | {"errors": serializers.ListField(child=serializers.CharField())}

@@ -2,10 +2,19 @@ from drf_spectacular.utils import OpenApiExample, OpenApiParameter, extend_schem
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from bindings.api.serializers import BindingSerializer, ExplanationSerializer, ScanRequestSerializer, ScanSerializer
+from bindings.api.serializers import (
+    BindingSerializer,
+    ExplanationSerializer,
+    ImportRequestSerializer,
+    ImportSerializer,
+    ScanRequestSerializer,
+    ScanSerializer,
+)
 from bindings.inventory import requests as scans
 from bindings.pods.explain import Question, explain
+from bindings.records import importing
 from bindings.records.bindings import BINDINGS
+from bindings.records.registries import REGISTRIES
 from bindings.records.requests import request_sync
 from controlplane.api.base import Door, reading
 from controlplane.api.conditions import waiting
@@ -13,8 +22,9 @@ from controlplane.api.operations import options_of
 from controlplane.api.schema import DRY_RUN, WAIT, errors
 from controlplane.api.serializers import PlanSerializer
 from controlplane.api.views import answer
+from controlplane.documents import MAX_BYTES, as_boolean
 from controlplane.records import syncing
-from controlplane.records.fields import TextList
+from controlplane.records.fields import TextList, as_text
 
 QUESTION = ("cluster", "namespace", "pod", "image", "service_account")
 
@@ -63,3 +73,21 @@ class ScanView(Door):
         with reading("check_hosts"):
             options["check_hosts"] = TextList("check_hosts").parse(options.get("check_hosts", []))
         return Response(scans.scan(self.actor, scans.Request(**options)))
+
+
+class ImportView(Door):
+    subject = "Registry"
+
+    @extend_schema(
+        summary="Make a Registry for each usable entry of a Docker config or a pull Secret",
+        request=ImportRequestSerializer,
+        responses={200: ImportSerializer, **errors(413, 415)},
+    )
+    def post(self, request: Request) -> Response:
+        REGISTRIES.require(self.actor, "add")
+        self.refuse_options_but()
+        given = self.body(list(ImportRequestSerializer().fields))
+        with reading("docker_config"):
+            text = as_text(given.pop("docker_config", ""), MAX_BYTES)
+        flags = {name: as_boolean(value) for name, value in given.items()}
+        return Response(importing.import_logins(self.actor, importing.Request(text, **flags)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.db.models import QuerySet
 
@@ -18,6 +19,7 @@ from controlplane.access.actor import Actor
 from controlplane.engine.report import Entry
 from controlplane.models import Catalog, Cluster, Deletion, Phase
 from controlplane.records import fields
+from controlplane.records.drafts import NOT_CHECKED
 from controlplane.records.kinds import Draft, RecordKind, Referent, titled
 from controlplane.records.rotating import listed
 from controlplane.records.waits import Wait
@@ -76,6 +78,15 @@ class HarborServerKind(RecordKind[HarborServer]):
             if draft.stored and draft.stored.due_at and draft.record.due_at and not draft.faults:
                 # The robots are audited when the check is due, and this check must not put that off.
                 draft.note(due_at=None if draft.changed("url") else min(draft.stored.due_at, draft.record.due_at))
+
+    def assume(self, draft: Draft[HarborServer], catalog: Catalog) -> None:
+        if draft.changed(*DESTINATION, "username", "password", "source_secret"):
+            draft.warn(NOT_CHECKED)
+            draft.note(phase=Phase.READY)
+        if draft.changed("url"):
+            draft.note(registry_host=urlsplit(draft.record.url).netloc)
+        if draft.stored and draft.changed("url"):
+            self._warn_of_robots(draft)
 
     def _warn_of_robots(self, draft: Draft[HarborServer]) -> None:
         assert draft.stored is not None

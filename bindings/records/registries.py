@@ -15,14 +15,17 @@ from bindings.registry.addresses import covers, normalize_server, parse_image
 from bindings.registry.dockerconfig import Login
 from bindings.scope.registries import shared_key
 from bindings.sources import SOURCES
+from bindings.sources.base import DESTINATION
 from bindings.sources.chores import life_cycle_of
 from bindings.sources.versioning import note_login, versioned_login
+from bindings.sources.vetting import revocation_of
 from bindings.versions.history import History, destination_of, login_of
 from bindings.versions.stages import Stages, matches_any, stages_of
 from controlplane.access.actor import Actor
 from controlplane.kube.names import check_image_pattern
 from controlplane.models import Catalog, Cluster
 from controlplane.records import fields
+from controlplane.records.drafts import NOT_CHECKED, STAND_IN
 from controlplane.records.fields import Field
 from controlplane.records.kinds import Draft, RecordKind, Referent, titled
 
@@ -98,6 +101,22 @@ class RegistryKind(RecordKind[Registry]):
             source.prepare(draft)
             life_cycle_of(draft.record, catalog).verify(draft)
             self._check_stages(draft, catalog)
+
+    def assume(self, draft: Draft[Registry], catalog: Catalog) -> None:
+        registry, source = draft.record, SOURCES[draft.record.auth]
+        if source.per_account:
+            self.verify(draft, catalog)
+            return
+        if draft.changed(
+            "auth", *DESTINATION, *(spec.name for spec in self.stored_fields if spec.name in source.names)
+        ):
+            draft.warn(NOT_CHECKED)
+        login = source.login(registry)
+        if login is None or not login.password:
+            draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))
+        elif revocation := revocation_of(login):
+            draft.refuse(source.error_field(draft), revocation.message)
+        self._check_stages(draft, catalog)
 
     def _check_stages(self, draft: Draft[Registry], catalog: Catalog) -> None:
         registry, stored = draft.record, draft.stored

@@ -55,6 +55,8 @@ class PasswordSource(Source):
             validate_login(draft, DESTINATION)
         elif "password" in draft.secrets:
             draft.refuse("docker_config", "Give either this or a password, not both.")
+        elif "docker_config" in draft.skipped:
+            registry.username = draft.stored.username if draft.stored else registry.username
         else:
             try:
                 login = read_docker_config(draft.secrets["docker_config"]).login_for(registry.server)

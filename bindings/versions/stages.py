@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from controlplane.documents import parse_duration, quoted, suggest
 from controlplane.errors import InputError
@@ -62,6 +62,11 @@ class Stages(fields.Field):
                 raise InputError(f"Stage {number}: {error}") from None
             stages.append(stage)
         return [stage._asdict() for stage in stages]
+
+    def schema(self) -> dict[str, Any]:
+        wait = {"type": "string", "pattern": f"^({MANUAL}|{fields.DURATION})$", "examples": [MANUAL, "10m"]}
+        parts = {"properties": {"cluster_selector": {"type": "string"}, "wait": wait}, "additionalProperties": False}
+        return {"type": ["array"], "items": {"type": "object", "required": ["cluster_selector"], **parts}}
 
 
 def _read(item: object) -> Stage:

@@ -1,5 +1,5 @@
 import getpass
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,12 @@ class Actor:
     door: str
     user: "User | None" = None
     read_only: bool = False
+    # It is `read_only`, but for dry runs that contact no new address.
+    plan_only: bool = False
+
+    def for_dry_run(self) -> "Actor":
+        """Only for a request that is certain to save nothing."""
+        return replace(self, read_only=False) if self.plan_only else self
 
     @classmethod
     def operator(cls) -> "Actor":

@@ -53,7 +53,14 @@ def check_name(name: str) -> str:
 
 
 def mint(
-    actor: Actor, user: User, name: str, life: timedelta, *, read_only: bool = False, form: str = ""
+    actor: Actor,
+    user: User,
+    name: str,
+    life: timedelta,
+    *,
+    read_only: bool = False,
+    form: str = "",
+    plan_only: bool = False,
 ) -> tuple[ApiToken, str]:
     """Returns the token and its text. If this `form` has been sent before, returns that time's token and no text."""
     _require_writing(actor)
@@ -65,7 +72,12 @@ def mint(
         if form and (earlier := ApiToken.objects.filter(**origin).first()):
             return earlier, ""
         token = ApiToken.objects.create(
-            name=name, digest=_digest(text), read_only=read_only, expires_at=timezone.now() + life, **origin
+            name=name,
+            digest=_digest(text),
+            read_only=read_only or plan_only,
+            plan_only=plan_only,
+            expires_at=timezone.now() + life,
+            **origin,
         )
         actor.event("ApiToken", name, Action.CREATED, f"Token {token.pk}, for {user.username}.").save()
     return token, text

@@ -29,6 +29,7 @@ class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, help_text="What it is for.")
     expires = forms.CharField(initial=tokens.DEFAULT_LIFE, label="Lifetime", help_text="Such as 12h or 90d.")
     read_only = forms.BooleanField(required=False, help_text="It can read, and change nothing.")
+    plan_only = forms.BooleanField(required=False, help_text="It can read and make dry runs, and change nothing.")
     user = forms.CharField(required=False, help_text="Another user's name. Yours, if left empty.")
     # Differs each time that the form is loaded, and so tells a second token from a form that is sent twice.
     nonce = forms.CharField(required=False, initial=secrets.token_hex, widget=forms.HiddenInput)
@@ -54,7 +55,7 @@ class TokenAdmin(admin.ModelAdmin):
         return format_html('<span class="badge {}">{}</span>', colour, token.state.capitalize())
 
     def may(self, token: ApiToken) -> str:
-        return "Read" if token.read_only else "Read and change"
+        return "Read and plan" if token.plan_only else "Read" if token.read_only else "Read and change"
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[ApiToken]:
         return tokens.visible(actor_of(request))
@@ -94,7 +95,13 @@ class TokenAdmin(admin.ModelAdmin):
             try:
                 user, life = tokens.user_for(actor, given["user"] or actor.name), parse_duration(given["expires"])
                 token, text = tokens.mint(
-                    actor, user, given["name"], life, read_only=given["read_only"], form=repr(given)
+                    actor,
+                    user,
+                    given["name"],
+                    life,
+                    read_only=given["read_only"],
+                    plan_only=given["plan_only"],
+                    form=repr(given),
                 )
             except (InputError, Refusal) as refusal:
                 form.add_error(None, str(refusal))

@@ -34,7 +34,7 @@ class BearerScheme(OpenApiAuthenticationExtension):
 
 def actor_of(request: Any) -> Actor:
     if not hasattr(request, "actor"):
-        read_only = isinstance(request.auth, ApiToken) and request.auth.read_only
-        request.actor = Actor(request.user.get_username(), Door.API, request.user, read_only)
+        token = request.auth if isinstance(request.auth, ApiToken) else ApiToken()
+        request.actor = Actor(request.user.get_username(), Door.API, request.user, token.read_only, token.plan_only)
     actor: Actor = request.actor
     return actor

@@ -1,5 +1,6 @@
 """The `apply` and `sync` routes, which the command line calls when PULLPLANE_SERVER is set."""
 
+from dataclasses import asdict
 from typing import Any
 
 from drf_spectacular.utils import OpenApiExample, extend_schema
@@ -7,6 +8,7 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from controlplane import registration
 from controlplane.api.base import Door, reading
 from controlplane.api.schema import CONFIRM, DRY_RUN, UNVERIFIED, errors
 from controlplane.api.serializers import PlanSerializer
@@ -23,10 +25,15 @@ class ManifestSerializer(serializers.Serializer[Any]):
     confirm = serializers.BooleanField(required=False)
     owner = serializers.CharField(required=False)
     prune = serializers.BooleanField(required=False, help_text="Delete the owner's records that are not among these.")
+    skip_secrets = serializers.BooleanField(
+        required=False, help_text="For a dry run: a secret that is named by _env or _file counts as unchanged."
+    )
 
 
 class AppliedSerializer(serializers.Serializer[Any]):
     records = serializers.ListField(child=serializers.DictField())
+    changed = serializers.BooleanField(help_text="A record changes, or in a dry run, anything does.")
+    summary = serializers.DictField(allow_null=True, help_text="The plan across the fleet, with the losses apart.")
     plan = PlanSerializer(allow_null=True)
 
 
@@ -92,3 +99,18 @@ class PassView(Door):
     )
     def post(self, request: Request) -> Response:
         return Response(syncing.sync(self.actor, syncing.Request(**options_of(self, PassSerializer()))).as_json())
+
+
+class RulesSerializer(serializers.Serializer[Any]):
+    rules = serializers.ListField(child=serializers.DictField(), help_text="Each with group, resource and verbs.")
+
+
+class RulesView(Door):
+    @extend_schema(
+        summary="List the optional permissions that the records need", responses={200: RulesSerializer, **errors()}
+    )
+    def get(self, request: Request) -> Response:
+        self.refuse_options_but()
+        if lacking := [kind for kind in registration.record_kinds() if not kind.is_staff(self.actor, "view")]:
+            raise Forbidden(f"You need the permission {lacking[0].permission('view')}.")
+        return Response({"rules": [asdict(rule) for app in registration.apps() for rule in app.rules_in_use()]})

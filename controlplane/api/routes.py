@@ -7,7 +7,7 @@ from rest_framework.routers import SimpleRouter
 
 from controlplane import registration
 from controlplane.api.errors import no_such_route
-from controlplane.api.operations import ApplyView, PassView
+from controlplane.api.operations import ApplyView, PassView, RulesView
 from controlplane.api.reference import ReferenceView
 from controlplane.api.schema import operations
 from controlplane.api.tokens import TokenView
@@ -25,6 +25,7 @@ def api_routes() -> list[Any]:
         path("docs/", ReferenceView.as_view(), name="api-docs"),
         path("apply/", ApplyView.as_view(), name="api-apply"),
         path("sync/", PassView.as_view(), name="api-sync"),
+        path("rbac/", RulesView.as_view(), name="api-rbac"),
         *router.urls,
         re_path("", no_such_route),
     ]

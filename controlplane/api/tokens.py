@@ -24,7 +24,7 @@ class TokenSerializer(serializers.ModelSerializer[ApiToken]):
 
     class Meta:
         model = ApiToken
-        fields = ("id", "user", "name", "read_only", "created_at", "expires_at", "last_used_at", "state")
+        fields = ("id", "user", "name", "read_only", "plan_only", "created_at", "expires_at", "last_used_at", "state")
 
 
 class NewTokenSerializer(serializers.Serializer[Any]):
@@ -33,6 +33,7 @@ class NewTokenSerializer(serializers.Serializer[Any]):
         required=False, help_text="90d, if left out. It never outlasts the token that asks."
     )
     user = serializers.CharField(required=False, help_text="For a superuser: another user's name.")
+    plan_only = serializers.BooleanField(required=False, help_text="It can read, and make dry runs.")
 
     def get_fields(self) -> dict[str, Any]:
         return super().get_fields() | {"read_only": serializers.BooleanField(required=False)}
@@ -67,7 +68,7 @@ class TokenView(Door, mixins.ListModelMixin, GenericViewSet[ApiToken]):
         examples=[OpenApiExample("for CI", {"name": "ci", "expires": "30d"}, request_only=True)],
     )
     def create(self, request: Request) -> Response:
-        given = self.body(("name", "expires", "user", "read_only"))
+        given = self.body(("name", "expires", "user", "read_only", "plan_only"))
         with reading("user"):
             user = tokens.user_for(self.actor, as_text(given.get("user") or request.user.get_username(), 150))
         with reading("expires"):
@@ -76,9 +77,11 @@ class TokenView(Door, mixins.ListModelMixin, GenericViewSet[ApiToken]):
             name = tokens.check_name(as_text(given.get("name", ""), 100))
         with reading("read_only"):
             read_only = as_boolean(given.get("read_only", False))
+        with reading("plan_only"):
+            plan_only = as_boolean(given.get("plan_only", False))
         if isinstance(request.auth, ApiToken):
             life = min(life, request.auth.expires_at - timezone.now())
-        token, text = tokens.mint(self.actor, user, name, life, read_only=read_only)
+        token, text = tokens.mint(self.actor, user, name, life, read_only=read_only, plan_only=plan_only)
         return Response(TokenSerializer(token).data | {"token": text}, status=201)
 
     @extend_schema(summary="Revoke an API token", responses={204: None, **errors()})

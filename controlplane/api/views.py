@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.viewsets import GenericViewSet
 
+from controlplane.access.actor import Actor
 from controlplane.api.base import Door
 from controlplane.api.conditions import etag, require_match, waiting
 from controlplane.documents import as_boolean, quoted
@@ -52,6 +53,11 @@ class KindView(Door, mixins.ListModelMixin, GenericViewSet[Any]):
 class RecordView(KindView):
     kind: ClassVar[RecordKind[Any]]
 
+    @property
+    def writer(self) -> Actor:
+        """The actor of a create, a change or a delete, each of which saves nothing with `?dry_run`."""
+        return self.actor.for_dry_run() if self.actor.plan_only and self.flag("dry_run") else self.actor
+
     def create(self, request: Request) -> Response:
         return self._write(request.data, None)
 
@@ -70,10 +76,10 @@ class RecordView(KindView):
         record = self.get_object()
         self.refuse_options_but("dry_run", "orphan", "gone", "wait", "confirm")
         deletion = deleting.deletion_from(orphan=self.flag("orphan"), gone=self.flag("gone"))
-        deleting.check_deletion(self.kind, record, self.actor, deletion)
+        deleting.check_deletion(self.kind, record, self.writer, deletion)
         require_match(request, record)
         if self.flag("dry_run"):
-            plan = previews.of_deletion(self.kind, record, self.actor, deletion)
+            plan = previews.of_deletion(self.kind, record, self.writer, deletion)
             return Response(plan.as_json() | {"warnings": deleting.notes_on(self.kind, record, deletion)})
         with waiting(request) as settled:
             with writing():
@@ -83,11 +89,11 @@ class RecordView(KindView):
         return answer(self.kind, self, current, 202, result.notes) if current else Response(status=204)
 
     def _write(self, document: object, stored: Any, *, partial: bool = False) -> Response:
-        self.kind.require(self.actor, "change" if stored else "add", stored)
+        self.kind.require(self.writer, "change" if stored else "add", stored)
         self.refuse_options_but("dry_run", "unverified", "confirm", "wait")
         require_match(self.request, stored)
         dry_run, confirmed, unverified = map(self.flag, ("dry_run", "confirm", "unverified"))
-        draft = drafts.read(self.kind, document, self.actor, stored, partial=partial, unverified=unverified)
+        draft = drafts.read(self.kind, document, self.writer, stored, partial=partial, unverified=unverified)
         if not stored and self.kind.visible(self.actor).filter(name=draft.record.name).exists():
             raise Conflict(f"{draft.title} already exists. Change that one with PUT or PATCH, or choose another name.")
         with waiting(self.request) as settled:

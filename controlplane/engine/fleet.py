@@ -117,7 +117,11 @@ def _passes(
 ) -> list[Report]:
     catalogs, backlog = Catalogs(unsaved), Backlog()
 
+    off_limits = {record.name for record in unsaved if isinstance(record, Cluster) and not record.contactable}
+
     def run(name: str) -> Report:
+        if name in off_limits:
+            return Report(name, options.dry_run, skipped="given a new connection, which this plan may not try")
         reader = RecordReader(name, unsaved, dry_run=options.dry_run, shared=catalogs)
         with backlog.collecting():
             report = Pass(

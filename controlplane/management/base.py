@@ -1,8 +1,9 @@
 """The base of the commands: their exit statuses, and errors printed as a sentence rather than a traceback."""
 
+import shutil
 import sys
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from django.core.management.base import BaseCommand
 from django.db import DatabaseError, InterfaceError, OperationalError
 
 from controlplane.errors import InputError, Refusal, SetupError, Unavailable
-from controlplane.management import startup
+from controlplane.management import startup, tables
 from controlplane.management.local import Local
 from controlplane.records.kinds import Draft
 
@@ -53,6 +54,12 @@ class Command(BaseCommand):
     def warn(self, message: str) -> None:
         self.stderr.write(f"Warning: {message}", self.style.WARNING)
 
+    def table(self, columns: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+        """A pipe or a file gets every column, whole times, and one line for each row."""
+        if self.stdout.isatty() and rows:
+            return tables.terminal_table(columns, rows, shutil.get_terminal_size().columns)
+        return tables.table(columns, rows)
+
     def tell_saved(self, drafts: Sequence[Draft[Any]], suffix: str = "") -> None:
         for draft in drafts:
             self.stdout.write(f"{draft} {draft.outcome}{suffix}")
@@ -66,6 +73,11 @@ class PortableCommand(Command):
     @property
     def needs_database(self) -> bool:  # type: ignore[override]
         return not settings.SERVER
+
+    @property
+    def remote(self) -> "Remote | None":
+        """For a command whose route is not among the backend's."""
+        return None if isinstance(self.backend, Local) else self.backend
 
     @cached_property
     def backend(self) -> "Local | Remote":

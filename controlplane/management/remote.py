@@ -1,5 +1,6 @@
 """The backend of `PortableCommand` that calls the API at PULLPLANE_SERVER."""
 
+import builtins
 import time
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -35,16 +36,21 @@ class Remote:
         return self._call("GET", _path(kind, key))
 
     def list(self, kind: Kind, filters: Mapping[str, str]) -> list[Json]:
-        rows: list[Json] = []
+        return self.pages(f"{kind.route}/", filters)
+
+    def pages(self, path: str, filters: Mapping[str, str]) -> "builtins.list[Json]":
+        rows: builtins.list[Json] = []
         page, answer = 0, {"next": True, "results": []}
         while answer["next"]:
             page += 1
-            answer = self._call("GET", f"{kind.route}/?{urlencode({**filters, 'page_size': 1000, 'page': page})}")
+            answer = self.read(path, {**filters, "page_size": "1000", "page": str(page)})
             rows += answer["results"]  # type: ignore[arg-type]
         return rows
 
     def apply(self, request: applying.Request) -> Json:
-        return self._call("POST", "apply/", asdict(request))
+        # A server of an earlier release refuses an option that it does not know.
+        body = {name: value for name, value in asdict(request).items() if value or name != "skip_secrets"}
+        return self._call("POST", "apply/", body)
 
     def save(self, kind: Kind, document: Json) -> tuple[str, Json]:
         """Creates the record, or changes the fields that the document names. Returns the outcome and the record."""
@@ -64,6 +70,13 @@ class Remote:
 
     def sync(self, request: syncing.Request) -> Json:
         return self._call("POST", "sync/", asdict(request))
+
+    def read(self, path: str, query: Mapping[str, str]) -> Json:
+        """For an app's own route."""
+        return self._call("GET", f"{path}?{urlencode(query, errors='replace')}")
+
+    def remove(self, path: str) -> None:
+        self._call("DELETE", path)
 
     def post(self, path: str, body: Json) -> Json:
         """For an app's own route."""

@@ -70,6 +70,9 @@ class Cluster(Record):
     failures = models.PositiveIntegerField(default=0, editable=False)
     orphans = models.JSONField(default=list, editable=False)
 
+    # False for an unsaved record whose connection a dry run must not use.
+    contactable = True
+
     @property
     def failing(self) -> bool:
         """Whether its passes fail. The phase alone does not tell, once the cluster is being deleted."""

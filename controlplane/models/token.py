@@ -18,6 +18,8 @@ class ApiToken(models.Model):
     name = models.CharField(max_length=100, help_text="What it is for.")
     digest = models.CharField(max_length=64, unique=True, editable=False)
     read_only = models.BooleanField(default=False, help_text="It can read, and change nothing.")
+    # Such a token is `read_only` too, which is all that an earlier release sees.
+    plan_only = models.BooleanField(default=False, db_default=False, help_text="It can read, and make dry runs.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     expires_at = models.DateTimeField(editable=False)
     last_used_at = models.DateTimeField(null=True, editable=False)

@@ -10,6 +10,7 @@ from controlplane.kube import check_dns_subdomain
 from controlplane.models import Deletion, Record, writing
 from controlplane.records import deleting, drafts, manifests, previews, removals, saving
 from controlplane.records.kinds import RecordKind
+from controlplane.records.summary import summary_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Request:
     confirm: bool = False
     owner: str = ""
     prune: bool = False
+    skip_secrets: bool = False
 
 
 def apply(actor: Actor, request: Request) -> dict[str, Any]:
@@ -27,7 +29,12 @@ def apply(actor: Actor, request: Request) -> dict[str, Any]:
         raise Invalid("There is no record in the input.")
     if request.prune and not request.owner:
         raise Invalid("Pruning needs an owner, which says whose records may go. Add --owner.")
-    batch = manifests.as_drafts(request.documents, actor, unverified=request.unverified)
+    if request.skip_secrets and not request.dry_run:
+        raise Invalid([Fault("skip_secrets", "This is for a dry run.")])
+    actor = actor.for_dry_run() if request.dry_run else actor
+    batch = manifests.as_drafts(
+        request.documents, actor, unverified=request.unverified, skip_secrets=request.skip_secrets
+    )
     if request.owner:
         try:
             check_dns_subdomain(request.owner)
@@ -40,20 +47,26 @@ def apply(actor: Actor, request: Request) -> dict[str, Any]:
     together = {f"{kind.name} {record.name}" for kind, record in pruned}
     for kind, record in pruned:
         deleting.check_deletion(kind, record, actor, Deletion.REMOVE, together, [draft.record for draft in batch])
-    records = [_entry(draft.kind, draft.record, draft.outcome, draft.warnings) for draft in batch]
+    records = [
+        _entry(draft.kind, draft.record, draft.outcome, draft.warnings) | {"changes": saving.differences(draft)}
+        for draft in batch
+    ]
     records += [
         _entry(kind, record, "pruned", deleting.notes_on(kind, record, Deletion.REMOVE)) for kind, record in pruned
     ]
+    changed = any(entry["outcome"] != "unchanged" for entry in records)
     if request.dry_run:
         plan = previews.of_drafts(batch, [record for _, record in pruned])
-        return {"records": records, "plan": plan.as_json()}
+        summary = summary_of(plan)
+        changed = changed or bool(summary["losses"] or summary["others"])
+        return {"records": records, "changed": changed, "summary": summary, "plan": plan.as_json()}
     if not request.confirm:
         removals.require_confirmation(actor, batch, [record for _, record in pruned])
     with writing():
         saving.save(batch)
         for kind, record in pruned:
             deleting.delete(kind, record, actor, together=together)
-    return {"records": records, "plan": None}
+    return {"records": records, "changed": changed, "summary": None, "plan": None}
 
 
 def _claim(draft: drafts.Draft[Any], owner: str) -> None:
@@ -74,4 +87,4 @@ def _left_out(actor: Actor, owner: str, batch: list[drafts.Draft[Any]]) -> list[
 
 
 def _entry(kind: RecordKind[Any], record: Record, outcome: str, warnings: list[str]) -> dict[str, Any]:
-    return {"kind": kind.name, "name": record.name, "outcome": outcome, "warnings": warnings}
+    return {"kind": kind.name, "name": record.name, "outcome": outcome, "warnings": warnings, "changes": {}}

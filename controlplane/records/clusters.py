@@ -13,6 +13,7 @@ from controlplane.engine.report import Entry
 from controlplane.kube import KubeError, KubeReason, names
 from controlplane.models import Backoff, Catalog, Cluster, Deletion, Phase, Reason
 from controlplane.records import cluster_logins, fields, rights
+from controlplane.records.drafts import NOT_CHECKED
 from controlplane.records.kinds import Draft, RecordKind, titled
 from controlplane.records.waits import Wait
 
@@ -84,6 +85,11 @@ class ClusterKind(RecordKind[Cluster]):
         self._claim(draft, catalog, field, identity)
         if not (draft.unverified or draft.faults) and (lacking := rights.warning_for(client)):
             draft.warn(lacking)
+
+    def assume(self, draft: Draft[Cluster], catalog: Catalog) -> None:
+        if draft.changed(*CONNECTION):
+            draft.record.contactable = False
+            draft.warn(NOT_CHECKED)
 
     def _claim(self, draft: Draft[Cluster], catalog: Catalog, field: str, identity: str | None) -> None:
         cluster = draft.record

@@ -16,6 +16,8 @@ from controlplane.runtime.threads import parallel_map
 
 # What the API adds to an answer. It is ignored on the way in, so that an answer can be sent back.
 READ_ONLY = ("kind", "status", "owner", "generation", "created_at", "updated_at", "warnings")
+STAND_IN = "(not read)"
+NOT_CHECKED = "This plan has not checked its login or its address. The real apply does."
 
 
 def read(
@@ -76,8 +78,21 @@ def _read_field(draft: Draft[Any], spec: fields.Field, value: object) -> None:
         setattr(draft.record, spec.name, getattr(draft.kind.model(), spec.name))
 
 
+def skip_secret(draft: Draft[Any], spec: fields.Secret) -> None:
+    """For a dry run, as if the document had given the stored value again."""
+    stored = getattr(draft.stored, spec.name, "") if spec.stored else ""
+    draft.skipped.add(spec.name)
+    draft.secrets[spec.name] = stored or STAND_IN
+    if spec.stored:
+        setattr(draft.record, spec.name, draft.secrets[spec.name])
+
+
 def check(drafts: Sequence[Draft[Any]], *, dry_run: bool = False) -> Catalog:
-    """Raises unless all of the drafts can be saved together. The checks that use the network run last."""
+    """Raises unless all of the drafts can be saved together. The checks that use the network run last.
+
+    Those are left out for a plan-only token, and where a stored secret stands in for one that was not read: it must not
+    be sent to a new address.
+    """
     for draft in drafts:
         draft.dry_run, draft.shared = dry_run, drafts[0].shared
         draft.kind.require(draft.actor, "change" if draft.stored else "add", draft.stored)
@@ -90,7 +105,11 @@ def check(drafts: Sequence[Draft[Any]], *, dry_run: bool = False) -> Catalog:
         if not draft.denials:
             check_referents(draft, catalog)
     _raise_faults(drafts)
-    parallel_map(lambda draft: draft.kind.verify(draft, catalog), drafts)
+    if any(draft.actor.plan_only or draft.skipped for draft in drafts):
+        for draft in drafts:
+            draft.kind.assume(draft, catalog)
+    else:
+        parallel_map(lambda draft: draft.kind.verify(draft, catalog), drafts)
     _raise_faults(drafts)
     return catalog
 

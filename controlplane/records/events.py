@@ -9,6 +9,7 @@ from controlplane.access import former_names
 from controlplane.access.actor import Actor
 from controlplane.access.scope import owned_rows
 from controlplane.models import Action, Event
+from controlplane.records.changes import change_in_words
 from controlplane.records.kinds import Kind, bound_of, titled
 
 
@@ -18,13 +19,20 @@ class EventKind(Kind):
     singular = "event"
     model = Event
     serializer_path = "controlplane.api.serializers.EventSerializer"
-    columns = titled("at", "actor", "door", "kind", "name", "action", "namespace", "message")
+    columns = titled("at", "actor", "door", "kind", "name", "action", "namespace", "cluster", "message")
 
     @property
     def filters(self) -> Mapping[str, str]:  # type: ignore[override]
         own: tuple[str, ...] = ("kind", "name", "action", "actor", "door", "cluster", "namespace", "team")
         own += ("since", "until")
         return {name: name for name in own} | {kind.singular: "name" for kind in registration.team_kinds()}
+
+    def for_table(self, row: dict[str, Any]) -> dict[str, Any]:
+        """An edit has no message of its own, so its changes stand in."""
+        changes = row["changes"].items() if row["action"] == Action.UPDATED else ()
+        edits = "; ".join(f"{name}: {change_in_words(change)}" for name, change in changes)
+        made = f"Set {', '.join(row['changes'])}." if row["action"] == Action.CREATED and row["changes"] else ""
+        return row | {"message": row["message"] or edits or made}
 
     def for_members(self, actor: Actor) -> models.QuerySet[Any]:
         kinds = [kind.name for kind in registration.record_kinds() if kind.events_by_namespace]

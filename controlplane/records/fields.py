@@ -13,6 +13,9 @@ MAX_ITEMS = 10_000
 MAX_GLOBS = 500
 MAX_STARS = 16
 MAX_REQUIREMENTS = 100
+# An editor reads an unquoted 123 or true as a number or a flag, where a manifest has text.
+TEXT: dict[str, Any] = {"type": ["string", "number", "boolean"]}
+DURATION = "([0-9]+[dhms] ?)+"
 # Checks a text, or raises InputError. If it returns a string, that is stored in the text's place.
 Clean = Callable[[str], object]
 
@@ -49,6 +52,10 @@ class Field:
     def parse(self, value: object) -> Any:
         raise NotImplementedError
 
+    def schema(self) -> dict[str, Any]:
+        """What an editor should accept, as JSON Schema. Give `type` as a list."""
+        return {}
+
     def check_limits(self, value: Any, stored: Any) -> None:
         """Raises InputError if a parsed value is past a limit. `stored` is None for a new record.
 
@@ -64,6 +71,9 @@ class Text(Field):
 
     def parse(self, value: object) -> str:
         return _cleaned(value, self.clean, self.limit) if as_text(value, self.limit).strip() else ""
+
+    def schema(self) -> dict[str, Any]:
+        return TEXT
 
 
 @dataclass(frozen=True)
@@ -108,6 +118,9 @@ class Secret(Field):
     def parse(self, value: object) -> str:
         return as_text(value, self.limit)
 
+    def schema(self) -> dict[str, Any]:
+        return TEXT
+
 
 @dataclass(frozen=True)
 class Flag(Field):
@@ -117,6 +130,9 @@ class Flag(Field):
 
     def parse(self, value: object) -> bool:
         return as_boolean(value)
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": ["boolean"]}
 
 
 @dataclass(frozen=True)
@@ -129,6 +145,9 @@ class Choice(Field):
             raise InputError(f"{text!r} is not one of {', '.join(self.choices)}.{suggest(text, self.choices)}")
         return text
 
+    def schema(self) -> dict[str, Any]:
+        return {"enum": list(self.choices)}
+
 
 @dataclass(frozen=True)
 class Duration(Field):
@@ -140,6 +159,9 @@ class Duration(Field):
         if (text or not self.optional) and parse_duration(text) < parse_duration(self.minimum):
             raise InputError(f"{text} is too short. Give {self.minimum} or more.")
         return text
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": ["string"], "pattern": f"^({DURATION}){'?' * self.optional}$"}
 
 
 @dataclass(frozen=True)
@@ -156,6 +178,9 @@ class TextList(Field):
         if "" in items:
             raise InputError("An item is empty. Remove it.")
         return list(dict.fromkeys(items))
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": ["array"], "items": TEXT}
 
     def check_limits(self, value: list[str], stored: list[str] | None) -> None:
         """A list that gains no glob is accepted, so that a grant can always be taken away."""
@@ -191,6 +216,9 @@ class TextMap(Field):
             _cleaned(key, self.clean_key, 317): _cleaned("" if item is None else item, self.clean_value, 2048)
             for key, item in value.items()
         }
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": ["object"], "additionalProperties": {"type": [*TEXT["type"], "null"]}}
 
 
 def certificates(name: str, **options: Any) -> Text:

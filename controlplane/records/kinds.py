@@ -93,6 +93,10 @@ class Kind:
         """A row at the start of a sentence: "Binding pull"."""
         return f"{capfirst(self.noun)} {name}".strip()
 
+    def for_table(self, row: dict[str, Any]) -> dict[str, Any]:
+        """A row of the API's answer, with what only `columns` needs."""
+        return row
+
     def permission(self, action: str) -> str:
         return f"{self.model._meta.app_label}.{action}_{self.model._meta.model_name}"
 
@@ -108,6 +112,8 @@ class Kind:
 
     def why_not(self, actor: Actor, action: str, row: Any = None) -> str:
         if actor.read_only and action != "view":
+            if actor.plan_only:
+                return f"A plan-only token cannot {action} a {self.noun}. Ask for a dry run, or use another token."
             return f"To {action} a {self.noun} you need a token that is not read-only."
         if self.is_staff(actor, action) or (actor.teams and action == "view"):
             return ""
@@ -186,6 +192,9 @@ class RecordKind(Kind, Generic[R]):
 
     def verify(self, draft: "Draft[R]", catalog: Catalog) -> None:
         """Runs the checks that need the network, once every record in the request is valid."""
+
+    def assume(self, draft: "Draft[R]", catalog: Catalog) -> None:
+        """Runs in place of `verify` in a dry run that must not use the network. It notes what passing would give."""
 
     def saved(self, draft: "Draft[R]") -> None:
         """Runs in the transaction that saved the draft, before `changed`."""
@@ -287,6 +296,8 @@ class Draft(Generic[R]):
     given: frozenset[str] = frozenset()
     # The secrets that the document gave. Those kept from the stored record are not here.
     secrets: dict[str, str] = field(default_factory=dict, repr=False)
+    # In a dry run: the secrets that were named and not read. Each has its stored value, or else a stand-in.
+    skipped: set[str] = field(default_factory=set, kw_only=True)
     # Column values that the checks produced, such as the status. They are saved with the record.
     findings: dict[str, Any] = field(default_factory=dict, repr=False)
     faults: list[Fault] = field(default_factory=list)
@@ -317,7 +328,8 @@ class Draft(Generic[R]):
         return "It would be saved, and tried again." if self.dry_run else "It is saved, and will be tried again."
 
     def refuse(self, name: str, message: str) -> None:
-        self.faults.append(Fault(name, message, str(self)))
+        if name not in self.skipped:
+            self.faults.append(Fault(name, message, str(self)))
 
     def forbid(self, name: str, message: str) -> None:
         self.denials.append(Fault(name, message, str(self)))

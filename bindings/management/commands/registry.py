@@ -1,13 +1,13 @@
 from argparse import ArgumentParser
+from dataclasses import asdict
 from typing import Any
 
-from django.conf import settings
-
-from bindings.management.importing import import_logins
+from bindings.records.importing import Request, import_logins
 from bindings.records.registries import REGISTRIES
 from bindings.rollouts import requests, revoking
 from controlplane.access.actor import Actor
 from controlplane.access.audit import recording_refusals
+from controlplane.documents import decode_text, read_file
 from controlplane.errors import InputError
 from controlplane.kube import check_dns_label
 from controlplane.management import base
@@ -39,17 +39,29 @@ class Command(base.PortableCommand):
 
     def run(self, **options: Any) -> int:
         if options["action"] == "import":
-            base.require_database()
-            return import_logins(self, options)
+            return self._import(options)
         check_dns_label(options["name"])
         if not 0 < options.get("login_version", 1) < 10**9:
             raise InputError("Versions are numbered from 1. See `pullplane get versions`.")
-        for note in self._ask_server(options) if settings.SERVER else self._change(options):
+        for note in self._ask_server(self.remote, options) if self.remote else self._change(options):
             self.stdout.write(printable(note))
         return 0
 
-    def _ask_server(self, options: dict[str, Any]) -> list[str]:
-        remote: Any = self.backend
+    def _import(self, options: dict[str, Any]) -> int:
+        text = decode_text(read_file(options["file"]))
+        request = Request(text, options["unverified"], options["plain_http"], options["yes"])
+        answer = (
+            self.remote.post("import/", asdict(request)) if self.remote else import_logins(Actor.operator(), request)
+        )
+        for line in answer["saved"]:
+            self.stdout.write(line)
+        for warning in answer["warnings"]:
+            self.warn(warning)
+        for error in answer["errors"]:
+            self.stderr.write(f"Error: {error}")
+        return base.BAD_INPUT if not answer["saved"] else base.FAILED if answer["errors"] else 0
+
+    def _ask_server(self, remote: Any, options: dict[str, Any]) -> list[str]:
         names = {"yes": "confirm", "all": "all", "login_version": "login_version"}
         body = {field: options[option] for option, field in names.items() if option in options}
         return list(remote.post(f"registries/{options['name']}/{options['action']}/", body)["warnings"])

@@ -3,8 +3,6 @@ from argparse import ArgumentParser
 from dataclasses import asdict
 from typing import Any
 
-from django.conf import settings
-
 from bindings.inventory.requests import Request, scan
 from controlplane.access.actor import Actor
 from controlplane.management import base
@@ -27,8 +25,7 @@ class Command(base.PortableCommand):
 
     def run(self, **options: Any) -> int:
         request = Request(*(options[name] for name in ("cluster", "namespace", "check_host", "emit_records")))
-        remote: Any = self.backend if settings.SERVER else None
-        report = remote.post("scan/", asdict(request)) if remote else scan(Actor.operator(), request)
+        report = self.remote.post("scan/", asdict(request)) if self.remote else scan(Actor.operator(), request)
         lines = "\n".join(map(printable, report.pop("lines")))
         if options["output"] == "json":
             self.stdout.write(json.dumps(report, indent=2))

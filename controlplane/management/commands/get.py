@@ -8,7 +8,6 @@ import yaml
 from controlplane import registration
 from controlplane.documents.spreadsheets import csv_lines
 from controlplane.management import base, fleet_table
-from controlplane.management.tables import table
 from controlplane.records.clusters import CLUSTERS
 
 
@@ -52,6 +51,6 @@ class Command(base.PortableCommand):
         elif for_a_person and kind is CLUSTERS and len(rows) > fleet_table.FITS:
             self.stdout.write("\n".join(fleet_table.summary(rows)))
         elif rows:
-            self.stdout.write("\n".join(table(kind.columns, rows)))
+            self.stdout.write("\n".join(self.table(kind.columns, list(map(kind.for_table, rows)))))
         else:
             self.stderr.write(f"No {kind.route} found.", self.style.NOTICE)

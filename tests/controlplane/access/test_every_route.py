@@ -56,6 +56,8 @@ POST   registries/reg/rollback/                   401 403 404 403 403 409
 POST   registries/reg/revoke/?login_version=1     401 403 404 403 403 409
 GET    versions/                                  401 403 200 200 200 200
 GET    versions/{version}/          401 403 404 404 200 200
+POST   import/                                    401 403 403 403 403 400
+GET    rbac/                                      401 403 403 403 200 200
 POST   scan/                                      401 403 404 200 403 200
 GET    explain/?{question}                        401 403 404 200 200 200
 GET    tokens/                                    401 200 200 200 200 200

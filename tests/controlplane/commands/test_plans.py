@@ -1,0 +1,240 @@
+"""Plans for a pull request: their three forms, skipped secrets, plan-only tokens, folders and the schema."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+
+from bindings.models import Registry
+from controlplane import registration
+from controlplane.access.roles import ADMINS
+from controlplane.management.tables import terminal_table
+from controlplane.models import Event, Installation
+from tests.bindings.registry.conftest import serve
+from tests.controlplane.access.people import person, refusal, team
+from tests.controlplane.api.caller import Caller
+from tests.support.product import binding, registry
+from tests.support.proxy import Proxy
+from tests.support.watching import cluster, token_for
+
+__all__ = ["serve"]
+
+DRY = ["--dry-run"]
+SKIP = ["--dry-run", "--skip-secrets"]
+
+
+def unread(document, secret="password"):
+    return {key: value for key, value in document.items() if key != secret} | {f"{secret}_env": "NOT_SET"}
+
+
+@pytest.fixture
+def bound(fleet, kube):
+    kube.namespace("a")
+    kube.namespace("b")
+    fleet.apply(binding(kube, namespaces=[kube.name("b")]))
+    fleet.sync()
+    return [registry(password="second-password"), binding(kube, namespaces=[kube.name("a")])]
+
+
+def test_a_plan_has_the_fields_and_then_the_effect_with_the_losses_first(fleet, kube, bound):
+    assert fleet.apply(*bound, flags=DRY).out.splitlines()[:6] == [
+        "Registry reg updated (dry run)",
+        "    password: changed",
+        "PullSecretBinding pull updated (dry run)",
+        f'    namespaces: ["{kube.name("b")}"] -> ["{kube.name("a")}"]',
+        "Losses: it would unlink 1 ServiceAccount, delete 1 Secret.",
+        "Other changes: it would create 1 Secret, link 1 ServiceAccount.",
+    ]
+    answer = fleet.apply(*bound, flags=[*DRY, "-o", "json"]).json
+    assert answer["records"][0]["changes"] == {"password": "changed"}
+    assert len(answer["summary"]["lost"]) == 2
+    comment = fleet.apply(*bound, flags=[*DRY, "-o", "markdown"]).out
+    assert comment.index("**Losses:**") < comment.index("**Other changes:**") < comment.index("#### Records")
+    assert "second-password" not in f"{answer}{comment}"
+
+
+def test_the_exit_code_tells_of_a_changed_record_and_of_drift(fleet, kube, bound):
+    fleet.apply(*bound, flags=[*DRY, "--exit-code"], status=3)
+    assert fleet.apply(*bound, flags=["-o", "json"]).json["changed"]
+    fleet.sync()
+    assert "Nothing would change" in fleet.apply(*bound, flags=[*DRY, "--exit-code", "-o", "markdown"]).out
+
+    kube.delete_secret(kube.name("a"), "pull")
+
+    fleet.apply(*bound, flags=[*DRY, "--exit-code"], status=3)
+    assert "Add --dry-run" in fleet.apply(*bound, flags=["--exit-code"], status=2).err
+
+
+@pytest.mark.parametrize("text", ["x\n```\n@everyone <img src=x> [a](b)\n/merge", "````` </details> \x1b[2J"])
+def test_users_text_stays_text_in_markdown(fleet, kube, text):
+    good = fleet.apply(binding(kube, secret_annotations={"note": text}), flags=[*DRY, "-o", "markdown"]).out
+    bad = fleet.apply(binding(kube) | {text: 1}, flags=[*DRY, "-o", "markdown"], status=2).out
+
+    for comment in good, bad:
+        outside = [token.content for token in MarkdownIt().parse(comment) if token.type != "fence"]
+        assert not re.search("everyone|img|merge|2J", "".join(outside))
+        assert ("\x1b" in comment, "everyone" in comment or "2J" in comment) == (False, True)
+
+
+def test_a_long_plan_fits_a_comment_and_a_long_list_shows_what_moves(fleet, kube):
+    names = [f"{kube.prefix}-{n}" for n in range(40)]
+    fleet.apply(binding(kube, namespaces=names))
+    many = [team(f"team-{n}", namespaces=names) for n in range(150)]
+
+    comment = fleet.apply(binding(kube, namespaces=[*names[:-1], "new"]), *many, flags=[*DRY, "-o", "markdown"]).out
+
+    assert f'namespaces: remove "{names[-1]}"; add "new"' in comment
+    assert (len(comment) < 65_536, "more lines" in comment) == (True, True)
+
+
+def test_skipped_secrets_count_as_unchanged_and_a_new_record_is_planned_all_the_same(fleet, kube, harbor):
+    kube.namespace("a")
+    main = unread(fleet.get("cluster", "main"), "kubeconfig")
+    assert fleet.apply(main, unread(registry()), flags=[*SKIP, "--exit-code"]).out.count(" unchanged") == 2
+    new = unread(registry("new", server="new.invalid", check_credential=True))
+    config = {"kind": "Registry", "name": "config", "server": "config.invalid", "docker_config_file": "missing.json"}
+    wanted = binding(kube, registries=["new", "config"], harbor_server="harbor", harbor_projects=["shop"])
+
+    ran = fleet.apply(
+        new, config, unread(harbor.record()), unread(cluster("", "far"), "kubeconfig"), wanted, flags=SKIP
+    )
+
+    assert "create 1 Secret" in ran.out
+    assert "far: skipped" in ran.out
+    assert ran.err.count("has not checked") == 4
+    assert "Add --dry-run" in fleet.apply(new, flags=["--skip-secrets"], status=2).err
+
+
+def test_a_skipped_secret_is_never_sent_to_a_new_address(fleet, serve):
+    server = serve(lambda request: (401, {"WWW-Authenticate": 'Basic realm="r"'}, {}))
+    moved = unread(registry(server=server.address, plain_http=True, check_credential=True))
+
+    assert server.address in fleet.apply(moved, flags=SKIP).out
+
+    assert server.requests == []
+    refusal(Caller.superuser(fleet), "POST", "apply/", {"documents": [moved], "skip_secrets": True}, 400)
+
+
+def test_a_plan_only_token_plans_with_its_users_rights_and_saves_nothing(fleet, kube, bound):
+    planner = Caller.of(fleet, person("platform", ADMINS), "--plan-only")
+    fleet.apply(team("shop", namespaces=[kube.name("a")]))
+    member = Caller.of(fleet, person("shop-dev"), "--plan-only")
+    before = Installation.current_revision(), Event.objects.exclude(action="refused").count()
+
+    assert planner("POST", "apply/", {"documents": bound, "dry_run": True})["summary"]["losses"]
+    assert planner("PATCH", "bindings/pull/?dry_run=true", {"service_accounts": []})["clusters"][0]["changes"]
+    assert planner("DELETE", "bindings/pull/?dry_run=true")["clusters"][0]["changes"]
+    assert member("POST", "bindings/?dry_run=true", binding(kube, "shop-own", namespaces=[kube.name("a")]))["lines"]
+
+    refusal(member, "POST", "apply/", {"documents": bound, "dry_run": True})
+    for method, route, body in (
+        ("POST", "apply/", {"documents": bound}),
+        ("PATCH", "bindings/pull/?dry_run=false", {}),
+        ("DELETE", "bindings/pull/", None),
+        ("POST", "sync/", {}),
+        ("POST", "scan/?dry_run=true", {}),
+        ("POST", "bindings/pull/rotate/?dry_run=true", {}),
+        ("POST", "registries/reg/rollback/?dry_run=true", {}),
+        ("POST", "import/?dry_run=true", {}),
+        ("POST", "tokens/", {"name": "stronger"}),
+    ):
+        assert planner.send(method, route, body).status_code in (400, 403)
+    assert (Installation.current_revision(), Event.objects.exclude(action="refused").count()) == before
+
+
+def test_a_plan_only_token_makes_pullplane_contact_no_new_address(fleet, kube, serve, second_control_plane):
+    root, server = person("root"), serve(lambda request: (200, {}, {}))
+    root.is_superuser = True
+    root.save()
+    planner, seen = Caller.of(fleet, root, "--plan-only"), []
+    with Proxy(second_control_plane) as proxy:
+        proxy.hook = seen.append
+        far = cluster(proxy.kubeconfig(token_for(second_control_plane)), "far")
+        documents = [
+            far,
+            registry("new", server=server.address, plain_http=True, check_credential=True),
+            {"kind": "Registry", "name": "copy", "server": "*.invalid", "auth": "secret", "source_secret": "far/a/b"},
+            {"kind": "Registry", "name": "once", "server": "*.invalid", "password_from": "far/a/b"},
+            {"kind": "HarborServer", "name": "harbor", "url": server.url, "username": "u", "password": "p"},
+            binding(kube, registries=["new"], harbor_server="harbor", harbor_projects=["shop"]),
+        ]
+
+        assert planner("POST", "apply/", {"documents": documents, "dry_run": True})["summary"]["unknown"] == ["far"]
+        planner("PUT", "clusters/main/?dry_run=true", far | {"name": "main"})
+
+    assert seen == server.requests == []
+
+
+def test_a_folder_is_one_input(pullplane, tmp_path):
+    folder = tmp_path / "records"
+    files = {
+        "teams/shop.yml": yaml.safe_dump(team("shop")),
+        "z/registry.JSON": json.dumps(
+            {"kind": "Registry", "name": "reg", "server": "r.invalid", "docker_config_file": "c.json"}
+        ),
+        "z/c.json": json.dumps({"auths": {"r.invalid": {"username": "bot", "password": "from-the-file"}}}),
+        "empty.yaml": "# Nothing yet.\n",
+        ".github/workflow.yml": "on: push",
+        "README.md": "# Records",
+    }
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    (folder / "teams" / "loop").symlink_to(folder)
+
+    assert pullplane("apply", "-f", folder, "--unverified").out == "Team shop created\nRegistry reg created\n"
+
+    assert Registry.objects.get().password == "from-the-file"
+    for text in "kind: [", "replicas: 3":
+        (folder / "teams" / "bad.yaml").write_text(text)
+        assert "bad.yaml" in pullplane("apply", "-f", folder, status=2).err
+    (tmp_path / "none").mkdir()
+    assert "no record" in pullplane("apply", "-f", tmp_path / "none", "--owner", "o", "--prune", status=2).err
+
+
+def test_the_schema_takes_what_apply_takes_and_catches_mistakes(pullplane):
+    schema = pullplane("schema").json
+    jsonschema.Draft7Validator.check_schema(schema)
+    fits = jsonschema.Draft7Validator(schema).is_valid
+    pullplane.apply(registry(rollout=[{"cluster_selector": "env=dev", "wait": "manual"}]))
+    pull = {"kind": "PullSecretBinding", "name": "pull"}
+
+    assert fits([{"kind": kind.name, **kind.example} for kind in registration.record_kinds()])
+    assert fits(pullplane.get("registry", "reg"))
+    assert fits([unread(registry()), pull | {"namespaces": [2027], "adopt": None}])
+    for mistake in (
+        {"namespace": ["a"]},
+        {"namespaces": "a"},
+        {"adopt": "maybe"},
+        {"overlap": "soon"},
+        {"secret_type": "x"},
+    ):
+        assert not fits(pull | mistake)
+    assert not fits(registry(rollout=[{"wait": "10m"}]))
+    assert not fits({"kind": "Registri", "name": "reg"})
+
+
+def test_an_edit_has_a_message_in_the_table_of_events(pullplane):
+    pullplane.apply(registry())
+    pullplane.apply(registry(password="second-password", plain_http=True))
+
+    table = pullplane("get", "events").out
+
+    assert "password: changed; plain_http: false -> true" in table
+    assert "second-password" not in table
+
+
+@pytest.mark.parametrize("width", [50, 100])
+def test_a_table_fits_a_terminal(width):
+    columns = {"AT": "at", "CLUSTER": "cluster", "EMPTY": "empty", "NAME": "name", "MESSAGE": "message"}
+    row = {"at": "2020-01-01T00:00:00Z", "cluster": "prod", "name": "n" * 20, "message": "many words " * 30}
+
+    lines = list(terminal_table(columns, [row, row], width))
+
+    assert max(map(len, lines)) <= width
+    assert lines[0].split()[:2] == ["AT", "NAME"]
+    assert ("ago" in lines[1], " ".join(lines).count("words")) == (True, 60)
+    assert "CLUSTER" in next(terminal_table(columns, [row, row | {"cluster": "dev"}], width))
