@@ -14,4 +14,4 @@ def examples(stage: Stage) -> list[dict[str, Any]]:
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": trusting},
         ]
     )
-    return [{"kind": "CertificateAuthority", "name": "demo-ca", "cluster": CLUSTER, "lifetime": "30d"}]
+    return [{"kind": "CertificateAuthority", "name": "dev-ca", "cluster": CLUSTER, "lifetime": "30d"}]

@@ -15,6 +15,7 @@ from bindings.versions.status import VersionReason
 from controlplane.access.actor import Actor
 from controlplane.admin.actions import Action
 from controlplane.admin.columns import list_of
+from controlplane.engine.report import counted
 from controlplane.errors import Refusal
 
 VERSIONS_SHOWN = 5
@@ -111,6 +112,7 @@ def _drawn(progress: StageProgress, history: History) -> dict[str, Any]:
 
 def _holding(counts: Counter[int | None]) -> str:
     parts = (
-        f"{count:,} on {f'version {number}' if number else 'another login'}" for number, count in counts.most_common()
+        f"{counted(count, 'Secret')} on {f'version {number}' if number else 'another login'}"
+        for number, count in counts.most_common()
     )
     return ", ".join(parts) or "no Secret yet"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from controlplane.models import Phase
 
-WORST_FIRST = (Phase.ERROR, "conflict", Phase.DEGRADED, Phase.DELETING, Phase.SUSPENDED)
+WORST_FIRST = (Phase.ERROR, "conflict", Phase.DEGRADED, Phase.DELETING, Phase.SUSPENDED, Phase.PENDING)
 # Up to this many like concerns are shown one by one.
 APART = 3
 # How many of its records a group names.

@@ -6,6 +6,8 @@ from typing import Any
 from controlplane.templatetags.pullplane import in_words
 
 TIMES = ("_at", "held_from", "held_until", "not_after")
+# The columns that make room in a narrow terminal, in this order.
+MINOR = ("FINGERPRINT", "DOOR", "ID", "ACCOUNTS", "CONTAINER", "USERNAME", "SERVER", "ACTOR", "IMAGE")
 # With less room than this beside the other columns, a message goes on lines of its own.
 NARROWEST_MESSAGE = 30
 
@@ -21,7 +23,11 @@ def terminal_table(columns: Mapping[str, str], rows: Sequence[Mapping[str, Any]]
     if len(set(cells.get("CLUSTER", ()))) == 1 and len(rows) > 1:
         del cells["CLUSTER"]
     cells = {title: its for title, its in cells.items() if set(its) != {"-"}}
-    messages = cells.pop("MESSAGE", None)
+    messages, dropped = cells.pop("MESSAGE", None), []
+    for title in (title for title in MINOR if title in cells):
+        if sum(max(map(len, [name, *its])) + 2 for name, its in cells.items()) - 2 > width:
+            dropped.append(title)
+            del cells[title]
     starts = list(_aligned([list(cells), *map(list, zip(*cells.values(), strict=True))]))
     indent = max(map(len, starts)) + 2
     if messages is None:
@@ -33,6 +39,9 @@ def terminal_table(columns: Mapping[str, str], rows: Sequence[Mapping[str, Any]]
         for start, message in zip(starts, ["-", *messages], strict=True):
             yield start
             yield from () if message == "-" else _wrapped(message, width, "    ", "    ")
+    yield from (
+        _wrapped(f"(No room for {', '.join(dropped)}. Add `| cat` to see all.)", width, "", "") if dropped else ()
+    )
 
 
 def _wrapped(text: str, width: int, first: str, further: str) -> list[str]:

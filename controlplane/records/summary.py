@@ -9,7 +9,7 @@ from controlplane.models import Action
 
 LOSSES = (Action.DELETE, Action.UNLINK, Action.REPLACE, Action.EVICT)
 # For a Secret that stays, but loses a login or gets another user's.
-LOSES_LOGIN = "remove a login from"
+LOSES_LOGIN = "remove or swap a login in"
 
 
 def _loss(entry: Entry) -> str:

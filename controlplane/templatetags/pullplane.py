@@ -18,7 +18,7 @@ UNITS = (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("min", 60))
 
 @register.filter
 def badge(state: str) -> str:
-    return format_html('<span class="badge {}">{}</span>', state, str(state).capitalize())
+    return format_html('<span class="badge {}">{}</span>', state, str(state).replace("_", " ").capitalize())
 
 
 @register.filter

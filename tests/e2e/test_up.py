@@ -4,6 +4,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,7 @@ def test_the_demo_shows_secrets_in_a_real_cluster_and_leaves_nothing_behind(neve
 
     demo = never_run.start("demo", wait=False)
 
-    for moment in "Starting a local cluster", "Admin site":
+    for moment in "Starting two local clusters", "Admin site":
         eventually(lambda moment=moment: moment in demo.log, timeout=120)
         with pytest.raises(OSError, match="in use"):
             socket.create_server(("127.0.0.1", int(demo.url.rpartition(":")[2]))).close()
@@ -69,6 +70,16 @@ def test_the_demo_shows_secrets_in_a_real_cluster_and_leaves_nothing_behind(neve
     assert "Log out" in Visitor(demo).log_in(*re.search(r"Login +(\S+) / (\S+)", demo.log).groups())
     kubectl = shlex.split(re.search(r"See it +(.+)", demo.log)[1])
     eventually(lambda: "acme-pull" in subprocess.run(kubectl, capture_output=True, text=True).stdout, timeout=60)
+    assert "shop-pull" in subprocess.run(kubectl, capture_output=True, text=True).stdout
+    member = Visitor(demo).log_in(*re.search(r"Member +(\S+) / (\S+)", demo.log).groups())
+    assert ("shop-pull" in member, "acme-pull" in member) == (True, False)
+    toured = never_run.env | {"PULLPLANE_HOME": re.search(r"PULLPLANE_HOME=(\S+)", demo.log)[1]}
+    commands = [shlex.split(line) for line in re.findall(r"^  (\S*manage\.py .*)", demo.log, re.M)]
+    said = [
+        subprocess.run([sys.executable, *one], env=toured, capture_output=True, text=True).stdout for one in commands
+    ]
+    expected = "FAILS      Deployment reports/nightly-report", "waits for promotion", "remaining clusters", "goes back"
+    assert all(words in text for words, text in zip(expected, said, strict=True)), said
     started = family(demo.pid)
     assert demo.stop(signal.SIGINT) == 0
     eventually(lambda: not started & set(processes()), message="Processes were left behind")

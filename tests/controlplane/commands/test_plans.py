@@ -238,3 +238,11 @@ def test_a_table_fits_a_terminal(width):
     assert lines[0].split()[:2] == ["AT", "NAME"]
     assert ("ago" in lines[1], " ".join(lines).count("words")) == (True, 60)
     assert "CLUSTER" in next(terminal_table(columns, [row, row | {"cluster": "dev"}], width))
+
+
+def test_a_narrow_terminal_loses_minor_columns_and_is_told():
+    columns, row = {"ID": "id", "NAME": "name", "FINGERPRINT": "print"}, {"id": 1, "name": "n" * 60, "print": "f" * 20}
+
+    heading, _, note = terminal_table(columns, [row], 80)
+
+    assert (heading.split(), "No room for FINGERPRINT" in note) == (["ID", "NAME"], True)
