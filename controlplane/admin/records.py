@@ -32,12 +32,19 @@ class RecordAdmin(KindAdmin):
     list_filter: ClassVar[Any] = (PhaseFilter, ReasonFilter)
     ordering: ClassVar[Any] = (rank_in_sql().asc(), BY_NAME)
 
+    @property
+    def _sections(self) -> dict[str | None, list[str]]:
+        """A field that is listed twice, as one that two sources share is, is shown in the later place."""
+        places = [(title, name) for title, names in self.sections.items() for name in names]
+        last = sorted({name: index for index, (_, name) in enumerate(places)}.values())
+        return {title: [places[index][1] for index in last if places[index][0] == title] for title in self.sections}
+
     def get_fieldsets(self, request: HttpRequest, obj: Any = None) -> Any:
         if obj and not self.has_change_permission(request, obj):
             return []
         hidden = {*self.hidden_from(request, obj), *(["name"] if obj else [])}
         fieldsets: list[Any] = []
-        for title, names in self.sections.items():
+        for title, names in self._sections.items():
             shown = [name for name in names if name not in hidden]
             fieldsets += [(title, {"fields": shown})] if shown else []
         if obj:
@@ -54,7 +61,7 @@ class RecordAdmin(KindAdmin):
         readable = {name for name in labels if getattr(record, name) and self.applies(name, record)}
         values = {
             title: [(labels[name], getattr(record, name)) for name in names if name in readable]
-            for title, names in self.sections.items()
+            for title, names in self._sections.items()
         }
         may_change_others = self.has_change_permission(request)
         return {
