@@ -31,6 +31,8 @@ if not all(
 ):
     raise SetupError("PULLPLANE_GOOGLE_TOKEN_URL and PULLPLANE_GOOGLE_IAM_URL must start with https://.")
 
+VAULT_JWT_PATH = environment.text("VAULT_JWT_PATH", "/var/run/secrets/kubernetes.io/serviceaccount/token")
+
 OIDC_ISSUER = environment.text("OIDC_ISSUER")
 OIDC_CLIENT_ID = environment.text("OIDC_CLIENT_ID")
 OIDC_CLIENT_SECRET = environment.secret("OIDC_CLIENT_SECRET")

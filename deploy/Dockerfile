@@ -18,7 +18,7 @@ COPY controlplane controlplane
 # Only `pullplane demo` needs py-rattler (86 MB), bcrypt and trustme.
 RUN tools/bin/hatchling build --target wheel \
  && python -m venv /opt/pullplane \
- && /opt/pullplane/bin/pip install --constraint pins.txt "$(echo dist/*.whl)[postgres,ecr,eks,gke,aks]" \
+ && /opt/pullplane/bin/pip install --constraint pins.txt "$(echo dist/*.whl)[postgres,vault,ecr,gar,acr,eks,gke,aks]" \
  && /opt/pullplane/bin/pip uninstall --yes bcrypt py-rattler trustme
 
 FROM ${BASE}

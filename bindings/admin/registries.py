@@ -41,7 +41,7 @@ class RegistryAdmin(RecordAdmin):
     details_template = "admin/bindings/rollout.html"
     sections = {
         "Registry": ("name", "server", "aliases"),
-        "Credential": ("auth", *dict.fromkeys(INPUTS)),
+        "Credential": ("auth", *INPUTS),
         "Check": ("check_credential", "check_image", "plain_http", "ca_bundle", "unverified"),
         "New logins": ("rollout",),
         "Scan": ("ignore_images",),

@@ -14,6 +14,27 @@ class TokenType(models.TextChoices):
     LONG_LIVED = "long_lived"
 
 
+class Setting:
+    """An attribute of Registry that is kept in one of its JSON columns. A default value is not stored."""
+
+    def __init__(self, name: str, default: Any, *, secret: bool) -> None:
+        self.name, self.default, self.secret = name, default, secret
+        self.column = "secret_settings" if secret else "settings"
+
+    def __get__(self, registry: "Registry | None", owner: type) -> Any:
+        return self if registry is None else self._read(registry).get(self.name, self.default)
+
+    def __set__(self, registry: "Registry", value: Any) -> None:
+        # A new dict, because a draft is a shallow copy of the stored record and is compared with it.
+        values = {**self._read(registry), self.name: value}
+        if value == self.default:
+            del values[self.name]
+        setattr(registry, self.column, (json.dumps(values) if values else "") if self.secret else values)
+
+    def _read(self, registry: "Registry") -> Any:
+        return json.loads(registry.secret_settings or "{}") if self.secret else registry.settings
+
+
 class Registry(Record):
     server = models.TextField(blank=True, help_text="host[:port][/path], as written in image names.")
     aliases = models.JSONField(default=list, blank=True, help_text="Further names for the same registry.")
@@ -58,6 +79,8 @@ class Registry(Record):
     fetch_count = models.PositiveIntegerField(default=0, editable=False)
     # The version of the source that was last checked.
     source_version = models.CharField(max_length=128, blank=True, editable=False)
+    # What the source keeps between fetches, such as its token for Vault. Replace the dict; do not change it in place.
+    source_session = Setting("source_session", {}, secret=True)
     # What the look-up of its Services found. None until one has succeeded.
     addresses = models.JSONField(null=True, editable=False)
     signing_certificate = models.TextField(blank=True, editable=False)
@@ -94,24 +117,3 @@ class LoginBackoff(Internal):
     # The last answer, which stands in for a check until `retry_at`.
     reason = models.CharField(max_length=32)
     message = models.TextField()
-
-
-class Setting:
-    """An attribute of Registry that is kept in one of its JSON columns. A default value is not stored."""
-
-    def __init__(self, name: str, default: Any, *, secret: bool) -> None:
-        self.name, self.default, self.secret = name, default, secret
-        self.column = "secret_settings" if secret else "settings"
-
-    def __get__(self, registry: Registry | None, owner: type) -> Any:
-        return self if registry is None else self._read(registry).get(self.name, self.default)
-
-    def __set__(self, registry: Registry, value: Any) -> None:
-        # A new dict, because a draft is a shallow copy of the stored record and is compared with it.
-        values = {**self._read(registry), self.name: value}
-        if value == self.default:
-            del values[self.name]
-        setattr(registry, self.column, (json.dumps(values) if values else "") if self.secret else values)
-
-    def _read(self, registry: Registry) -> Any:
-        return json.loads(registry.secret_settings or "{}") if self.secret else registry.settings

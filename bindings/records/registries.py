@@ -66,6 +66,10 @@ class RegistryKind(RecordKind[Registry]):
         Stages("rollout"),
     )
 
+    def __init__(self) -> None:
+        # An extension may have added a field under a name that a source has taken since. The extension's one is kept.
+        vars(self)["fields"] = tuple({spec.name: spec for spec in self.fields}.values())
+
     def for_members(self, actor: Actor) -> QuerySet[Any]:
         return self.rows().filter(name__in=[name for team in actor.teams.values() for name in team.registries])
 
@@ -96,7 +100,11 @@ class RegistryKind(RecordKind[Registry]):
         source.complete(draft, catalog)
         if not draft.faults:
             source.prepare(draft)
+            if draft.changed("auth"):
+                draft.record.source_session = {}
             life_cycle_of(draft.record, catalog).verify(draft)
+            if draft.changed("source_session"):
+                draft.note(source_session=draft.record.source_session)
             self._check_stages(draft, catalog)
 
     def _check_stages(self, draft: Draft[Registry], catalog: Catalog) -> None:

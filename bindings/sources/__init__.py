@@ -9,5 +9,8 @@ CLASSES = (
     "bindings.sources.followed.FollowedSource",
     "bindings.sources.accounts.AccountSource",
     "bindings.sources.ecr.EcrSource",
+    "bindings.sources.gar.GarSource",
+    "bindings.sources.acr.AcrSource",
+    "bindings.sources.vault.VaultSource",
 )
 SOURCES: dict[str, Source] = {source.auth: source() for source in map(import_string, CLASSES)}

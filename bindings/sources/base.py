@@ -41,9 +41,10 @@ class Fetched:
 
 
 class FetchFailed(Exception):
-    def __init__(self, reason: str, message: str, *, final: bool = False) -> None:
-        """`final` means that retrying will not help, so saving the record is refused."""
+    def __init__(self, reason: str, message: str, *, final: bool = False, field: str = "") -> None:
+        """`final` means that retrying will not help, so saving is refused: on `field`, or else on `error_field`."""
         super().__init__(message)
+        self.field = field
         self.final = final
         self.reason = reason
         self.message = message
@@ -56,8 +57,9 @@ class Source:
     fields: Sequence[Field | str]
     # The order of the declared fields in the admin's form, if it differs from the order of `fields`.
     form: Sequence[str] = ()
-    # These three select the life cycle: see `chores.life_cycle_of`. With none set, the record holds the login.
+    # These four select the life cycle: see `chores.life_cycle_of`. With none set, the record holds the login.
     fetches = False  # `fetch` reads the login from elsewhere.
+    scheduled = False  # It is fetched only at each check and when a person asks, not at each run of the chores.
     issues = False  # Each fetch also creates a new login, with an `expires_at`.
     per_account = False  # Each ServiceAccount logs in as itself, so there is no shared login.
 
@@ -98,8 +100,12 @@ class Source:
         return {"fetched_username": login.username, "fetched_password": login.password}
 
     def fetch(self, registry: Registry, catalog: Catalog) -> Fetched:
-        """Gets the login from outside, or raises FetchFailed."""
+        """Gets the login from outside, or raises FetchFailed. What it puts in `registry.source_session` is kept."""
         raise NotImplementedError
+
+    def poll(self, registry: Registry, catalog: Catalog, asked_at: datetime | None) -> Fetched:
+        """`fetch`, for a source whose own login must back off. `asked_at` is as for `Attempts.turn`."""
+        return self.fetch(registry, catalog)
 
     def referents(self, registry: Registry) -> Iterable[Referent]:
         """The records that this source's fields name, besides those in a `Reference`. They cannot be deleted."""

@@ -17,7 +17,11 @@ def life_cycle_of(registry: Registry, catalog: Catalog) -> LifeCycle[Registry]:
     source = SOURCES[registry.auth]
     if source.per_account:
         return accounts.ServiceLookUp(registry, catalog)
-    return (logins.Issued if source.issues else logins.Polled if source.fetches else logins.Given)(registry, catalog)
+    if source.issues:
+        return logins.Issued(registry, catalog)
+    if source.fetches:
+        return (logins.Scheduled if source.scheduled else logins.Polled)(registry, catalog)
+    return logins.Given(registry, catalog)
 
 
 def refresh_registries(run: ChoreRun) -> datetime | None:

@@ -1,12 +1,14 @@
 """`auth: secret`: a login that something else keeps in a cluster's Secret. A Harbor server can follow one too."""
 
+import base64
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bindings.models import HarborServer, Registry
 from bindings.planner.observed import BINDING
-from bindings.registry.dockerconfig import read_secret
+from bindings.registry.dockerconfig import Login, read_secret
 from bindings.sources.base import DESTINATION, Fetched, FetchFailed, Source, redirected
+from bindings.sources.keyed import KEYS, has_usual_keys, keys_of, login_under_keys
 from controlplane.engine.cluster_status import trusted_client
 from controlplane.engine.feeds import Feed
 from controlplane.errors import InputError
@@ -16,6 +18,8 @@ from controlplane.kube.names import check_dns_label, check_dns_subdomain
 from controlplane.models import Catalog, Cluster, Deletion
 from controlplane.records.fields import Text
 from controlplane.records.kinds import Draft, Referent
+
+SOURCE_HELP = "cluster/namespace/name of a Secret to follow: a pull Secret, or one with a user name and a password."
 
 
 class SecretPath(NamedTuple):
@@ -74,20 +78,41 @@ def read_source(text: str, catalog: Catalog) -> Json:
     return secret
 
 
+def _login_in(secret: Json, registry: Registry) -> Login:
+    """A Docker config comes before plain keys, unless the Registry names keys of its own."""
+    data, keys = secret.get("data") or {}, keys_of(registry).values()
+    if has_usual_keys(registry):
+        try:
+            config = read_secret(secret)
+        except InputError:
+            if data.keys().isdisjoint(keys):
+                raise
+        else:
+            return config.login_for(registry.server)
+    return login_under_keys({key: _decoded(data[key]) for key in keys if key in data}, registry)
+
+
+def _decoded(value: str) -> str | None:
+    try:
+        return base64.b64decode(value).decode()
+    except ValueError:
+        return None
+
+
 class FollowedSource(Source):
     auth = "secret"
-    fields = (Text("source_secret", SecretPath.parse, help_text="cluster/namespace/name of a pull Secret to follow."),)
+    fields = (Text("source_secret", SecretPath.parse, help_text=SOURCE_HELP), *KEYS)
     fetches = True
 
     def validate(self, draft: Draft[Registry], catalog: Catalog) -> None:
         if not draft.record.source_secret:
             draft.refuse("source_secret", "With auth: secret, name the Secret to follow as cluster/namespace/name.")
-        guard_following(draft, DESTINATION)
+        guard_following(draft, (*DESTINATION, *self.names))
 
     def fetch(self, registry: Registry, catalog: Catalog) -> Fetched:
         secret = read_source(registry.source_secret, catalog)
         try:
-            login = read_secret(secret).login_for(registry.server)
+            login = _login_in(secret, registry)
         except InputError as error:
             raise FetchFailed("SourceInvalid", f"The Secret {registry.source_secret}: {error}") from None
         return Fetched(login, secret["metadata"]["resourceVersion"])

@@ -19,7 +19,7 @@ from controlplane.access.actor import Actor
 from controlplane.engine.backoff import LONGEST_DELAY, delay
 from controlplane.engine.chores import ChoreRun
 from controlplane.engine.commits import commit, refresh_statuses
-from controlplane.models import Action, Phase, awaited_lease
+from controlplane.models import Action, Phase, awaited_lease, writing
 from controlplane.records.kinds import Draft
 
 SHORTEST_RENEWAL = timedelta(seconds=30)
@@ -40,7 +40,18 @@ class Polled(LoginLifeCycle[Registry]):
         return SOURCES[self.record.auth]
 
     def fetch(self) -> Fetched:
-        return self.source.fetch(self.record, self.catalog)
+        return self.source.poll(self.record, self.catalog, self.asked_at)
+
+    def refresh(self, run: ChoreRun) -> bool:
+        registry, session = self.record, self.record.source_session
+        try:
+            return super().refresh(run)
+        finally:
+            # The session is kept whatever became of the fetch, so that a missing secret costs no login at each check.
+            if registry.source_session != session:
+                row = Registry.objects.filter(pk=registry.pk, generation=registry.generation)
+                with writing():
+                    row.update(secret_settings=registry.secret_settings)
 
     def is_new(self, fetched: Fetched) -> bool:
         return fetched.login != self.source.login(self.record)
@@ -124,6 +135,7 @@ class Polled(LoginLifeCycle[Registry]):
         if draft.changed("auth"):
             draft.note(expires_at=None, failures=0)
         if self._has_new_origin(draft) or draft.changed("check_credential", "check_image"):
+            self.asked_at = self._created_at
             super().verify(draft)
 
     def _has_new_origin(self, draft: Draft[Registry]) -> bool:
@@ -184,13 +196,29 @@ class Polled(LoginLifeCycle[Registry]):
         had_login = _stored_login(draft) is not None
         if (had_login or failure.final) and not draft.unverified:
             message = failure.message + " The stored credential stays." * had_login
-            draft.refuse(self.source.error_field(draft), message)
+            draft.refuse(failure.field or self.source.error_field(draft), message)
             return
         draft.warn(f"{failure.message} {draft.saved_to_retry}")
         # The old login must not be sent to a new address.
         if not had_login or draft.changed("auth", *DESTINATION):
             draft.note(fetched_username="", fetched_password="", verified=False, expires_at=None)
         draft.note(**self.failed(failure), source_version="")
+
+
+class Scheduled(Polled):
+    """A login in a store that announces no change. It is read at each check, and when a person asks."""
+
+    def is_due(self, run: ChoreRun) -> bool:
+        return run.opening and (run.forced or self.wait_is_over())
+
+    def refresh(self, run: ChoreRun) -> bool:
+        with awaited_lease(f"registry:{self.record.pk}", timedelta(minutes=1)) as held:
+            # Another worker may just have made this check, or have logged in to the store.
+            current = Registry.objects.filter(pk=self.record.pk, generation=self.record.generation).first()
+            if current is None or not (held or run.forced):
+                return False
+            self.record = current
+            return self.is_due(run) and super().refresh(run)
 
 
 class Given(Polled):

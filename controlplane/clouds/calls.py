@@ -74,7 +74,9 @@ class Refusal:
 class Call:
     """The requests of one login."""
 
-    def __init__(self) -> None:
+    def __init__(self, ca_bundle: str = "", ca_setting: str = "SSL_CERT_FILE") -> None:
+        """`ca_bundle` is PEM to trust in place of the usual authorities. `ca_setting` is where a person gives it."""
+        self._ca_bundle, self._ca_setting = ca_bundle, ca_setting
         self.began = False
         # Of the latest request: its answer, or why there was none.
         self.answer: Answer | None = None
@@ -96,10 +98,10 @@ class Call:
 
         self.began, self.answer, self.failure = True, None, ""
         try:
-            self.answer = _exchange(method, url, headers, body, ca_file)
+            self.answer = _exchange(method, url, headers, body, lambda: _tls(ca_file, self._ca_bundle))
             return self.answer
         except (urllib3.exceptions.HTTPError, OSError, InputError) as error:
-            self.failure = f"{urlsplit(url).hostname}: {_cause(error)}"
+            self.failure = f"{urlsplit(url).hostname}: {_cause(error, self._ca_setting)}"
         raise ConnectionError(self.failure)
 
     def session(self) -> "requests.Session":
@@ -132,11 +134,12 @@ def call_cloud(
     unavailable: CloudReason,
     work: Callable[[Call], T],
     explain: Callable[[Exception, Call], CloudError | None],
+    call: Call | None = None,
 ) -> T:
     """The result of `work`, or CloudError. `explain` is asked first about whatever the library raises."""
     from controlplane.runtime import deadlines
 
-    call = Call()
+    call = call or Call()
     try:
         return deadlines.within(CALL_SECONDS, lambda: work(call))
     except CloudError:
@@ -167,7 +170,9 @@ def is_metadata_service(url: str) -> bool:
     return host.rstrip(".") == "metadata.google.internal"
 
 
-def _exchange(method: str, url: str, headers: Mapping[str, Any], body: Any, ca_file: str | None) -> Answer:
+def _exchange(
+    method: str, url: str, headers: Mapping[str, Any], body: Any, tls: Callable[[], ssl.SSLContext]
+) -> Answer:
     import urllib3
 
     from controlplane.network.pools import pool_for
@@ -179,7 +184,7 @@ def _exchange(method: str, url: str, headers: Mapping[str, Any], body: Any, ca_f
     if target.scheme == "http" and is_metadata_service(url):
         pool, connect = urllib3.HTTPConnectionPool(target.host or "", target.port, retries=False), METADATA_SECONDS
     else:
-        pool, connect = pool_for(url, tls=_tls(ca_file) if target.scheme == "https" else None), CONNECT_SECONDS
+        pool, connect = pool_for(url, tls=tls() if target.scheme == "https" else None), CONNECT_SECONDS
     with pool:
         timeout = urllib3.Timeout(connect=min(seconds, connect), read=seconds)
         response = pool.urlopen(
@@ -198,7 +203,17 @@ def _exchange(method: str, url: str, headers: Mapping[str, Any], body: Any, ca_f
     return Answer(url, response.status, kept, data)
 
 
-def _tls(ca_file: str | None) -> ssl.SSLContext:
+def _tls(ca_file: str | None, ca_bundle: str) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cadata=ca_bundle) if ca_bundle else _usual_trust(ca_file)
+    # Python 3.13 turned on strict checks that the CAs of many inspecting proxies fail.
+    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if ca_bundle:
+        # As in Go, a bundle may hold an intermediate CA without its root.
+        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return tls
+
+
+def _usual_trust(ca_file: str | None) -> ssl.SSLContext:
     """Trusts the bundle that the libraries would be told to, or else both the system's authorities and their own."""
     from requests.utils import DEFAULT_CA_BUNDLE_PATH
 
@@ -210,12 +225,10 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
         raise InputError(f"the CA bundle {named} cannot be read") from None
     if not named:
         tls.load_verify_locations(DEFAULT_CA_BUNDLE_PATH)
-    # Python 3.13 turned on strict checks that the CAs of many inspecting proxies fail.
-    tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return tls
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, ca_setting: str) -> str:
     from urllib3 import exceptions
 
     from controlplane.network.tunnels import ProxyFailed
@@ -224,7 +237,7 @@ def _cause(error: Exception) -> str:
         return str(error).rstrip(".")
     inner = next((one for one in (*error.args, error.__cause__) if isinstance(one, OSError)), error)
     if isinstance(inner, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({inner.verify_message.rstrip('.')}). See SSL_CERT_FILE"
+        return f"its certificate is not trusted ({inner.verify_message.rstrip('.')}). See {ca_setting}"
     if isinstance(error, exceptions.NameResolutionError):
         return "the name does not resolve"
     if isinstance(inner, ssl.SSLError):

@@ -1,4 +1,4 @@
-"""Why a cloud gave no token, as a status reason and a message that is safe to show."""
+"""Why a cloud gave no token, or Vault no secret, as a status reason and a message that is safe to show."""
 
 import importlib
 import threading
@@ -20,6 +20,13 @@ class CloudReason(StrEnum):
     AWS_UNAVAILABLE = "AwsUnavailable"
     GOOGLE_UNAVAILABLE = "GoogleUnavailable"
     AZURE_UNAVAILABLE = "AzureUnavailable"
+    VAULT_UNAVAILABLE = "VaultUnavailable"
+    VAULT_SEALED = "VaultSealed"
+    SOURCE_MISSING = "SourceMissing"
+    SOURCE_INVALID = "SourceInvalid"
+
+
+FINAL = (CloudReason.EXTRA_MISSING, CloudReason.NO_CREDENTIALS, CloudReason.KEYS_REJECTED, CloudReason.ACCESS_DENIED)
 
 
 class CloudError(Unavailable):
@@ -31,7 +38,7 @@ class CloudError(Unavailable):
     @property
     def final(self) -> bool:
         """Whether retrying will not help, so that a record with this login is not saved."""
-        return not self.reason.endswith("Unavailable")
+        return self.reason in FINAL
 
 
 def require(module: str, package: str, extra: str) -> None:
