@@ -37,6 +37,7 @@ def test_all_that_it_asks_for_is_pinned():
         *(one for extra in extras for one in PROJECT["project"]["optional-dependencies"][extra]),
     ]
 
+    assert set(extras) == set(PROJECT["project"]["optional-dependencies"])
     assert {re.match(r"[\w.-]+", one)[0] for one in asked} <= pinned
 
 

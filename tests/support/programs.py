@@ -26,6 +26,7 @@ PACKAGES.update(
     kubelet=PACKAGES["kube-apiserver"],
     postgres=Package("postgresql"),
     promtool=replace(PACKAGES["docker-registry"], name="promtool", install=_unpack_promtool),
+    vault=Package("vault"),
 )
 
 

@@ -25,6 +25,7 @@ SERVER_FIXTURES = {
     "serve",
     "simulator",
     "start_stand_in",
+    "vault",
 }
 # Python's audit events. The last is raised by `program`, before it would download anything.
 STARTING_EVENTS = {

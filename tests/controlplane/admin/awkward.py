@@ -5,19 +5,39 @@ import pytest
 from bindings.models import Registry
 from bindings.sources import SOURCES
 from tests.certs.tls import Brought
+from tests.support.clouds.azure import PRINCIPAL
 from tests.support.product import registry
 
 PULL = {"kind": "PullSecretBinding", "registries": ["reg"], "namespaces": ["nowhere-*"]}
 HARBOR = {"kind": "HarborServer", "name": "harbor", "url": "https://127.0.0.1:1", "username": "a", "password": "b"}
+ECR = "123456789012.dkr.ecr.eu-west-1.amazonaws.com"
+VAULT = {
+    "vault_url": "https://127.0.0.1:1",
+    "vault_path": "kv/a b&c",
+    "vault_token": "a-token",
+    "password_key": "<key>",
+}
+OUTSIDE = {
+    "ecr": {"server": ECR, "access_key_id": "AKIA" + "A" * 16, "secret_access_key": "a-key"},
+    "gar": {"server": "europe-docker.pkg.dev", "service_account_key": '{\n  "type": "service_account"\n}'},
+    "acr": {"server": "acme.azurecr.io", **PRINCIPAL},
+    "vault": {"server": "d.example.com", **VAULT},
+}
 
 
 def store_awkward_records(fleet, monkeypatch):
     """Returns the kind and name of each, with those that `fleet` has already."""
-    monkeypatch.setattr(type(SOURCES["ecr"]), "fetch", lambda *_: pytest.fail("AWS was about to be asked."))
+    for auth in OUTSIDE:
+        monkeypatch.setattr(
+            type(SOURCES[auth]), "poll", lambda *_: pytest.fail("A cloud or Vault was about to be asked.")
+        )
     root = Brought("root")
-    ecr = {"server": "123456789012.dkr.ecr.eu-west-1.amazonaws.com", "access_key_id": "AKIA" + "A" * 16}
-    # Not through `apply`, which would ask AWS for a token.
-    Registry.objects.create(name="ecr", auth="ecr", secret_access_key="a-key", **ecr)
+    # Not through `apply`, which would ask for their logins.
+    for auth, values in OUTSIDE.items():
+        outside = Registry(name=auth, auth=auth)
+        for name, value in values.items():
+            setattr(outside, name, value)
+        outside.save()
     notes = {"json": '{"a": 1}', "lines": "one\r\ntwo\n", "empty": "", "html": "</textarea>&amp;", "wide": "a\u2028b"}
     match = {"spec.on": "yes", "spec.octal": "012", "spec.lines": "a\n\nb", "spec.null": "null", "spec.next": "a\x85b"}
     documents = [
@@ -35,5 +55,5 @@ def store_awkward_records(fleet, monkeypatch):
         {"kind": "CertificateAuthority", "name": "ca", "cluster": "main", **Brought("issuing", root).fields},
     ]
     fleet.apply(*documents, flags=["--unverified"])
-    others = [("Cluster", "main"), ("Registry", "reg"), ("Registry", "ecr")]
+    others = [("Cluster", "main"), ("Registry", "reg"), *(("Registry", auth) for auth in OUTSIDE)]
     return [*others, *((one["kind"], one["name"]) for one in documents)]

@@ -1,4 +1,4 @@
-"""Microsoft Entra ID's client credentials flow, and the managed identity endpoint of App Service."""
+"""Microsoft Entra ID's client credentials flow, App Service's managed identity endpoint, and ACR's token exchange."""
 
 import secrets
 import time
@@ -14,6 +14,7 @@ PRINCIPAL = {"tenant_id": TENANT, "client_id": CLIENT, "client_secret": "the~cli
 FEDERATED_TOKEN = "the-token-of-the-pod"
 IDENTITY_HEADER = "the-identity-header"
 AKS_SERVER_APPLICATION = "6dae42f8-4368-4678-94ff-3960e28e3630"
+ACR_AUDIENCE = "https://containerregistry.azure.net"
 
 
 def refusal(error, description, status):
@@ -24,8 +25,13 @@ def refusal(error, description, status):
 class Entra:
     def __init__(self):
         self.life = 3599
+        self.registry_life, self.registry_tenant = 3 * 3600, TENANT
+        # ACR's refresh token -> its end.
+        self.registry_tokens = {}
 
     def __call__(self, request):
+        if request.path == "/oauth2/exchange":
+            return self._exchange(request)
         tenant, _, path = request.path[1:].partition("/")
         if tenant == "managed-identity":
             return self._managed_identity(request)
@@ -56,6 +62,19 @@ class Entra:
         return answer(
             {"access_token": self._issue(resource), "expires_on": ends, "resource": resource, "token_type": "Bearer"}
         )
+
+    def _exchange(self, request):
+        """As in "Azure Container Registry integration with Azure Active Directory"."""
+        form = request.form
+        asked = form["grant_type"], form["service"], form.get("tenant", TENANT)
+        claims = jwt.decode(form["access_token"], rsa_key("entra"), ["RS256"]).claims
+        valid = (claims["aud"], claims["tid"]) == (ACR_AUDIENCE, self.registry_tenant) and time.time() < claims["exp"]
+        if not valid or asked != ("access_token", request.host, TENANT):
+            return answer({"errors": [{"code": "UNAUTHORIZED", "message": "authentication required"}]}, 401)
+        claims = {"aud": request.host, "exp": int(time.time()) + self.registry_life, "jti": secrets.token_hex()}
+        token = jwt.encode({"alg": "RS256"}, claims | {"grant_type": "refresh_token"}, rsa_key("acr"))
+        self.registry_tokens[token] = claims["exp"]
+        return answer({"refresh_token": token})
 
     def _issue(self, audience):
         claims = {"aud": audience, "tid": TENANT, "appid": CLIENT, "exp": time.time() + self.life}
