@@ -101,19 +101,29 @@ class _Upkeep:
 
     def _check_revoked(self) -> None:
         for version in [one for one in self.history.versions if one.state == VersionState.REVOKED and one.login]:
-            if self._is_rejected(version):
-                with writing():
-                    self._note(version, login="")
-                    self._event(Action.REVOKED, f"The registry now rejects version {version.number}.")
+            if obstacle := checks.obstacle(self.registry, version):
+                news = (
+                    f"Version {version.number} can no longer be checked, so see that it has ended. {obstacle.message}"
+                )
+            elif self._is_rejected(version):
+                news = f"The registry now rejects version {version.number}."
+            else:
+                continue
+            with writing():
+                self._note(version, login="")
+                self._event(Action.REVOKED, news)
 
     def _event(self, action: str, message: str) -> None:
         self.actor.event("Registry", self.registry.name, action, message).save()
 
     def _advance(self, head: LoginVersion) -> datetime | None:
-        dead = [one.number for one in self.history.served if one is not head and self._is_rejected(one)]
-        if dead and checks.check(self.registry, head, self.asked_at).verdict is Verdict.ACCEPTED:
-            why = f"The registry rejects version {dead[0]} and accepts version {head.number}, so no cluster waits."
-            return self._go_on(why, to_all=True)
+        *superseded, current = (one for one in self.history.served if one is not head)
+        if self._is_rejected(current):
+            if checks.check(self.registry, head, self.asked_at).verdict is Verdict.ACCEPTED:
+                facts = f"The registry rejects version {current.number} and accepts version {head.number}"
+                return self._go_on(f"{facts}, so no cluster waits.", to_all=True)
+        elif dead := next(filter(self._is_rejected, superseded), None):
+            return self._withdraw(dead)
         if not waiting_clusters(self.history):
             return self._go_on("No cluster is left to wait.", to_all=True)
         *earlier, selector = head.selectors
@@ -165,6 +175,14 @@ class _Upkeep:
         self._note(head, reason=reason, message=message)
         if news:
             self._event(Action.HALTED, message)
+
+    def _withdraw(self, dead: LoginVersion) -> datetime:
+        """The current login still works, so the stages that had a superseded one go back to it and keep waiting."""
+        with changing(self.registry, self.history) as history:
+            history.withdraw(next(one for one in history.versions if one.pk == dead.pk))
+            self._event(Action.STAGED, f"The registry rejects version {dead.number}, so no cluster is given it.")
+        self.history = history
+        return timezone.now() + DELIVERING
 
     def _go_on(self, remark: str, *, to_all: bool) -> datetime:
         with changing(self.registry, self.history) as history:

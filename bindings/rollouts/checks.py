@@ -12,13 +12,16 @@ OFF = CheckResult(Verdict.UNREACHABLE, "check_credential is off.")
 MOVED = CheckResult(Verdict.UNREACHABLE, "The Registry's address has changed since.")
 
 
-def check(registry: Registry, version: LoginVersion, asked_at: datetime | None) -> CheckResult:
-    """`asked_at` is when a person asked. On schedule it is None, and a rejected login backs off."""
+def obstacle(registry: Registry, version: LoginVersion) -> CheckResult | None:
+    """Why the version must not be sent to the registry, if so."""
     if not registry.check_credential:
         return OFF
-    if version.destination != destination_of(registry):
-        return MOVED
-    return verdicts.check_in_turn(registry, login_of(version), asked_at).result
+    return MOVED if version.destination != destination_of(registry) else None
+
+
+def check(registry: Registry, version: LoginVersion, asked_at: datetime | None) -> CheckResult:
+    """`asked_at` is when a person asked. On schedule it is None, and a rejected login backs off."""
+    return obstacle(registry, version) or verdicts.check_in_turn(registry, login_of(version), asked_at).result
 
 
 def judge_head(registry: Registry, history: History, asked_at: datetime | None) -> tuple[str, list[str]]:

@@ -47,9 +47,11 @@ def is_held_back(registry: Registry) -> bool:
 
 def promote(registry: Registry, actor: Actor, *, to_all: bool = False, confirm: bool = False) -> list[str]:
     judged = versions_to_change(registry, actor)
-    if not (head := judged.rolling):
-        if is_held_back(registry):
-            return _follow_anyway(registry, actor, confirm=confirm)
+    head, held_back = judged.rolling, is_held_back(registry)
+    # The status names `promote --yes` as the way to take a held-back login, also while an older one is rolling out.
+    if held_back and (head is None or (confirm and not to_all)):
+        return _follow_anyway(registry, actor, confirm=confirm)
+    if head is None:
         raise Conflict(f"The Registry {registry.name} has no rollout under way.")
     failure, doubts = checks.judge_head(registry, judged, timezone.now())
     if failure and not confirm:
@@ -60,6 +62,8 @@ def promote(registry: Registry, actor: Actor, *, to_all: bool = False, confirm: 
                 reason=VersionReason.ROLLOUT_HALTED, message=halt_message(registry, head, failure), due_at=due_at
             )
             refresh_status(Registry.objects.get(pk=registry.pk), History.of(registry.name))
+        if held_back and not to_all:
+            raise Conflict(f"{failure} {own_status(registry).message}")
         raise _unconfirmed(actor, failure)
     with changing(registry, judged) as history:
         notes = [go_on(registry, history, to_all=to_all), *map(Caution, filter(None, [failure, *doubts]))]

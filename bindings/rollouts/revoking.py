@@ -40,19 +40,23 @@ def revoke(registry: Registry, actor: Actor, number: int) -> list[str]:
         listing = f"`pullplane get versions --registry {registry.name}`"
         raise NotFound(f"The Registry {registry.name} has no version {number}. See {listing}.")
     twins = LoginVersion.objects.filter(secret_fingerprint=version.secret_fingerprint)
+    bindings = _bindings_at_stake(list(twins))
     if not twins.exclude(state=VersionState.REVOKED).exists():
+        # Someone may have put the login back in a suspended binding's Secret, which no pass would look into.
+        if suspended := [one for one in bindings if one.suspended]:
+            with commit(*suspended) as revision:
+                _set_suspension_aside(suspended, revision)
         return [f"Version {number} is revoked already.", *_afterwards(version)]
     judged = set(twins.values_list("pk", flat=True))
     owners = Registry.objects.filter(name__in=twins.values("registry"), deletion="")
     losses = [_judge(owner, version.secret_fingerprint) for owner in owners]
-    bindings = _bindings_at_stake(list(twins))
     with commit(*bindings) as revision, ExitStack() as changes:
         if set(twins.values_list("pk", flat=True)) != judged:
             raise Conflict("Another Registry has been given this login just now. Look at it, and try again.")
         twins.filter(login="").update(state=VersionState.REVOKED)
         for loss in losses:
             _take_away(loss, changes.enter_context(changing(loss.registry, loss.history)), version.secret_fingerprint)
-        PullSecretBinding.objects.filter(pk__in=[one.pk for one in bindings]).update(revoked_revision=revision)
+        _set_suspension_aside(bindings, revision)
         for twin in twins.defer("login"):
             actor.event("Registry", twin.registry, Action.REVOKED, f"Version {twin.number} is revoked.").save()
     others = [f"version {one}" for one in twins.exclude(pk=version.pk)]
@@ -88,13 +92,22 @@ def _take_away(loss: _Loss, history: History, secret_fingerprint: str) -> None:
         hold_head(loss.registry, history, loss.replacement)
 
 
+def _set_suspension_aside(bindings: list[PullSecretBinding], revision: int) -> None:
+    """The next pass then writes for a suspended binding too, but only where it finds a revoked login."""
+    PullSecretBinding.objects.filter(pk__in=[one.pk for one in bindings]).update(revoked_revision=revision)
+
+
 def _bindings_at_stake(versions: list[LoginVersion]) -> list[PullSecretBinding]:
-    """A suspended binding counts only if it may hold the login, since the revocation sets its suspension aside."""
+    """Those that may hold the login. Holdings alone would miss the writes of a pass that was killed.
+
+    A binding that has been suspended since before the login existed is left out, so that it still shows as outdated.
+    """
     users = {pk for version in versions for pk in status.users_of(Registry(name=version.registry))}
     held = Q(*(Q(route__registry=one.registry, version=one.number) for one in versions), _connector=Q.OR)
     holders = Holding.objects.filter(held, ended_at=None).values("route__binding")
     unknown = Target.objects.filter(holds="").exclude(secret_uid="").values("binding")
-    at_stake = Q(pk__in=users, suspended=False) | Q(name__in=holders) | Q(pk__in=unknown, suspended=True)
+    was_active = Q(suspended=False) | Q(updated_at__gte=min(one.created_at for one in versions))
+    at_stake = Q(was_active, pk__in=users) | Q(name__in=holders) | Q(pk__in=unknown, suspended=True)
     return list(PullSecretBinding.objects.filter(at_stake))
 
 

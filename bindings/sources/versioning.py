@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from contextlib import suppress
 
 from bindings.models import LoginVersion, Registry, VersionState
 from bindings.planner.known import KnownLogins
@@ -47,6 +48,13 @@ def note_login(registry: Registry, actor: Actor) -> History:
         actor.event("Registry", registry.name, Action.STAGED, message).save()
     refresh_status(registry, history)
     return history
+
+
+def note_replaced_login(stored: Registry | None, actor: Actor) -> None:
+    """Call it before `note_login`: a save may replace a login of an earlier release that has no version yet."""
+    if stored and not is_in_step(stored, History.of(stored.name)):
+        with suppress(Conflict):
+            note_login(stored, actor)
 
 
 def login_in(cluster: Cluster, registry: Registry, catalog: Catalog) -> Login | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bindings.models import Registry, VersionState
 from bindings.registry.dockerconfig import Login
+from bindings.sources import SOURCES
 from bindings.sources.base import FetchFailed
 from bindings.sources.proof import Proof, prove
 from bindings.versions.fingerprints import Fingerprints
@@ -27,9 +28,10 @@ class Vetting:
         fingerprint = Fingerprints().of(login)
         history = History.of(registry.name, fingerprint)
         self._version, current = history.find(fingerprint), history.current
-        self.proof = Proof()
-        if current and current is not self._version and not unverified:
-            self.proof = prove(registry, login, before, login_of(current))
+        # A login that an earlier release stored has no version until a chore has run.
+        source = SOURCES[before.auth]
+        other = login_of(current) if current else source.login(before) if source.versioned else None
+        self.proof = prove(registry, login, before, other) if other and other != login and not unverified else Proof()
 
     def objections(self) -> Iterator[FetchFailed]:
         if self._version and self._version.state == VersionState.ROLLED_BACK:

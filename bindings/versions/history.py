@@ -17,7 +17,7 @@ from bindings.registry.addresses import canonical
 from bindings.registry.dockerconfig import Login
 from bindings.versions.expiry import expiry_of
 from bindings.versions.fingerprints import Fingerprints
-from bindings.versions.stages import matches_any, stages_of
+from bindings.versions.stages import Stage, matches_any, stages_of
 from controlplane.kube import digest_of
 
 LIVE = ~Q(login="")
@@ -97,14 +97,20 @@ class History:
         version.expires_at, version.expiring_at = expiry.expires_at, expiry.expiring_at
         # An older login must not be sent to an address that was given after it.
         moved = [one for one in self.versions if one.destination != version.destination and one.login]
-        stages, current = stages_of(registry.rollout), self.current
-        if version is before and current not in moved:
-            return version
+        if version is not before or self.current in moved:
+            stages = [] if self.current in moved or expiry.short_lived else stages_of(registry.rollout)
+            self._make_head(version, stages)
+        for other in moved:
+            other.login = other.login if other.state == VersionState.REVOKED else ""
+        return version
+
+    def _make_head(self, version: LoginVersion, stages: list[Stage]) -> None:
+        before, current = self.head, self.current
         for other in self.versions:
             if other.state in (VersionState.PREVIOUS, VersionState.ROLLED_BACK) and not other.selectors:
                 other.login = version.login if other is version else ""
         version.rejected = False
-        if stages and current and current is not version and current not in moved and not expiry.short_lived:
+        if stages and current and current is not version:
             if before is not current and before:
                 before.state = VersionState.PREVIOUS
             version.state, version.rank = VersionState.ROLLING_OUT, max(one.rank for one in self.versions) + 1
@@ -112,9 +118,6 @@ class History:
             current.due_at = None
         else:
             self.make_current(version)
-        for other in moved:
-            other.login = other.login if other.state == VersionState.REVOKED else ""
-        return version
 
     def start(self, selector: str) -> None:
         assert self.rolling
@@ -122,6 +125,9 @@ class History:
 
     def make_current(self, version: LoginVersion | None) -> None:
         """Gives it to every cluster, and keeps the version that it replaces to go back to. None gives them no login."""
+        for other in self.versions:
+            if other.state == VersionState.PREVIOUS and other is not version:
+                other.login = ""
         for other in (one for one in self.served if one is not version):
             if other.state != VersionState.CURRENT or version is None:
                 other.login = ""
@@ -140,19 +146,20 @@ class History:
         head.state, head.login = VersionState.ROLLED_BACK, login
 
     def revoke(self, version: LoginVersion, *, checked: bool) -> None:
-        """Its clusters get the head. If it is the head, the fallback. `checked` keeps the password to check it."""
+        """The current version gives way to the head, and the head to the fallback. `checked` keeps the password."""
         login = version.login
         if version is self.head:
             self.roll_back()
+        elif version is self.current:
+            self.make_current(self.head)
         elif version in self.served:
-            self._hand_over(version)
+            self.withdraw(version)
         version.state, version.selectors = VersionState.REVOKED, []
         version.login, version.due_at = login if checked and not version.rejected else "", None
 
-    def _hand_over(self, version: LoginVersion) -> None:
-        if version is self.current:
-            self.make_current(self.head)
-        version.replaced_at = timezone.now()
+    def withdraw(self, version: LoginVersion) -> None:
+        """Takes a superseded version out of its stages. It keeps its password, so that a revocation can check it."""
+        version.selectors, version.replaced_at = [], timezone.now()
 
     def end(self) -> None:
         """For a Registry that is deleted, or has no login of its own any more."""
@@ -170,6 +177,9 @@ class History:
     def _restart(self, version: LoginVersion, selectors: list[str]) -> None:
         version.selectors, version.held_at, version.due_at = selectors, None, None
         version.reason = version.message = ""
+        for other in self.versions:
+            if other is not version and other.selectors and set(other.selectors) <= set(selectors):
+                self.withdraw(other)
 
     def _version_of(self, login: Login, actor: str) -> LoginVersion:
         fingerprints = Fingerprints()

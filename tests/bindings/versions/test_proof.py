@@ -2,6 +2,7 @@
 
 import pytest
 
+from bindings.models import LoginVersion
 from tests.bindings.versions.scene import STAGES
 from tests.support.harbor import down
 from tests.support.product import binding
@@ -113,6 +114,30 @@ def test_a_followed_login_is_held_back_and_the_status_says_why(one):
 
     status = one.scene.status()
     assert (status["phase"], status["reason"], one.pay in status["message"]) == ("degraded", "SourceUnproved", True)
+
+
+def test_taking_a_held_back_login_does_not_promote_the_rollout_that_it_replaces(fleet):
+    scene, kube, here = fleet.scene, fleet.scene.kube, fleet.scene.here
+    fleet.begin(rollout=STAGES)
+    fleet.run("prod", fleet.pay)
+    kube.login_secret(here, "source", fleet.harbor.host, **fleet.wider)
+    fleet.give({"auth": "secret", "source_secret": f"dev/{here}/source"})
+    kube.delete_secret(here, "source")
+    kube.login_secret(here, "source", fleet.harbor.host, **fleet.narrow)
+    assert (fleet.narrowed(), "registry promote reg --yes" in scene.status()["message"]) == ([], True)
+
+    scene("promote", "--yes")
+
+    assert fleet.narrowed() == ["dev"]
+    assert scene.kubes["staging"].password(here, "pull") == fleet.wide["password"]
+
+
+def test_the_login_that_an_earlier_release_stored_is_proved_against(one):
+    one.begin()
+    one.run("main", one.pay)
+    LoginVersion.objects.all().delete()
+
+    assert one.pay in one.give(one.narrow, status=2).err
 
 
 def test_a_rollback_is_proved_too(one):

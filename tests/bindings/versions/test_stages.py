@@ -122,6 +122,28 @@ def test_once_the_old_login_is_rejected_nobody_waits(scene):
     assert scene.settle() == [2, 2, 2]
 
 
+@pytest.mark.parametrize("promoted", [False, True])
+def test_ending_a_superseded_login_does_not_open_production(scene, promoted):
+    scene.give(2)
+    if promoted:
+        scene("promote")
+    scene.give(3)
+    scene.end(2)
+
+    assert (scene.settle(), scene.status()["reason"]) == ([3, 1, 1], "AwaitingPromotion")
+    scene("promote", "--all")
+    assert "Version 1 goes back" in scene("rollback")
+
+
+def test_a_superseded_login_that_no_cluster_is_given_raises_no_alarm(scene):
+    scene.give(2, password_expires="2020-01-01")
+    scene.give(3)
+
+    assert (scene.settle(), scene.status()["reason"]) == ([3, 1, 1], "AwaitingPromotion")
+    assert "no Secret of ours holds it" in scene.pullplane.get("versions")[1]["message"]
+    assert "warns until it is rejected" in scene("revoke", 2)
+
+
 def test_a_new_login_that_dies_goes_no_further_and_only_its_clusters_are_in_error(scene):
     scene.give(2)
     scene.settle()

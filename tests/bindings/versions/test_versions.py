@@ -3,6 +3,7 @@
 import pytest
 
 from bindings.models import LoginVersion
+from tests.support.authority import Authority
 from tests.support.clocks import HOUR, clock_off_by
 from tests.support.product import binding, registry
 
@@ -92,8 +93,11 @@ def test_a_rollback_to_a_dead_login_is_refused(scene):
     assert scene.settle() == [2]
 
 
-def test_an_earlier_login_is_never_sent_to_a_new_address(scene, serve):
+@pytest.mark.parametrize("in_two_saves", [False, True])
+def test_an_earlier_login_is_never_sent_to_a_new_address(scene, serve, in_two_saves):
     elsewhere = serve(lambda request: (200, {"Docker-Distribution-Api-Version": "registry/2.0"}, {}))
+    if in_two_saves:
+        scene.give(2)
     scene.give(2, server=elsewhere.address)
 
     assert "no previous login" in scene("rollback", status=2)
@@ -211,6 +215,20 @@ def test_it_warns_until_the_registry_rejects_the_revoked_login(scene):
 
     with clock_off_by(HOUR):
         assert (scene.tick()["phase"], kept()) == ("ready", [2])
+
+
+@pytest.mark.parametrize(
+    "change", [{"check_credential": False}, {"ca_bundle": Authority("other").pem}], ids=["off", "moved"]
+)
+def test_a_revoked_login_that_can_no_longer_be_checked_is_not_kept_or_warned_of(scene, change):
+    scene.give(2)
+    scene("revoke", 1)
+    scene.pullplane.sync()
+
+    scene.give(2, **change)
+
+    assert (scene.tick()["phase"], kept()) == ("ready", [2])
+    assert "can no longer be checked" in scene.pullplane.get("events", "--action", "revoked")[0]["message"]
 
 
 def test_it_says_when_the_old_login_is_safe_to_end(scene):

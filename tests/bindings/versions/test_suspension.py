@@ -1,0 +1,59 @@
+"""A revocation reaches suspended bindings."""
+
+from tests.support.product import binding
+from tests.support.pull_secrets import DOCKER_CONFIG_JSON, data_for
+
+
+def test_a_revocation_whose_write_failed_is_tried_again_for_a_suspended_binding(single):
+    scene = single
+    scene.begin()
+    scene.pullplane.apply(binding(scene.kube, suspended=True))
+    scene.give(2)
+    scene("revoke", 1)
+    with scene.kube.refuse_writes(scene.here):
+        assert scene.settle() == [1]
+
+    assert scene.settle() == [2]
+
+
+def test_a_revoked_login_that_is_put_back_in_a_suspended_bindings_secret_leaves_when_revoked_again(single):
+    scene = single
+    scene.begin()
+    scene.pullplane.apply(binding(scene.kube, suspended=True))
+    scene.give(2)
+    scene("revoke", 1)
+    assert scene.settle() == [2]
+
+    data = data_for({scene.login.server: scene.credentials(1)}, DOCKER_CONFIG_JSON)
+    scene.kube.patch_secret(scene.here, "pull", {"data": data})
+
+    assert "revoked already" in scene("revoke", 1)
+
+    assert scene.settle() == [2]
+
+
+def test_a_revocation_reaches_a_write_that_was_never_recorded(single):
+    scene = single
+    scene.begin()
+    scene.give(2)
+    data = data_for({scene.login.server: scene.credentials(2)}, DOCKER_CONFIG_JSON)
+    scene.kube.patch_secret(scene.here, "pull", {"data": data})
+    scene.pullplane.apply(binding(scene.kube, suspended=True))
+    scene.give(3)
+
+    scene("revoke", 2)
+
+    assert scene.settle() == [3]
+
+
+def test_a_revocation_leaves_a_suspended_binding_with_another_version_as_it_is(single):
+    scene = single
+    scene.begin()
+    scene.pullplane.apply(binding(scene.kube, suspended=True))
+    scene.give(2)
+    scene.give(3)
+
+    scene("revoke", 2)
+
+    assert scene.settle() == [1]
+    assert "lack the latest changes" in scene.pullplane.status("binding", "pull")["message"]
