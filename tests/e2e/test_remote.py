@@ -64,6 +64,50 @@ def test_the_five_commands_work_with_no_home_and_no_database(remote, nearby, kub
     assert (last["door"], "rotat" in last["action"]) == ("api", True)
 
 
+def test_promote_rollback_and_revoke_work_by_route_and_by_command(nearby, served):
+    server, token = served
+    stages = [{"cluster_selector": f"env={name}", "wait": "manual"} for name in ("dev", "staging")]
+
+    def give(number, *flags, status=0):
+        return nearby.apply(registry("staged", f"remote-{number}", rollout=stages), flags=flags, status=status)
+
+    def command(action, *arguments, status=0):
+        ran = nearby("registry", action, "staged", *arguments, status=status)
+        return ran.out + ran.err
+
+    def post(action, status=202, name="staged", **body):
+        reply = server.request("POST", f"/api/v1/registries/{name}/{action}/", token=token, json=body)
+        assert reply.status == status, reply.data
+        return reply.json()
+
+    give(1)
+    for action in "promote", "rollback":
+        assert post(action, 409)["error"]["message"] in command(action, status=2)
+    assert "Give the new login first" in command("revoke", 1, status=2)
+    assert "has no version 9" in command("revoke", 9, status=2)
+    post("revoke", 400, login_version="first")
+    post("promote", 404, name="missing")
+
+    give(2)
+    assert "goes to the stage env=staging" in command("promote")
+    assert post("promote")["warnings"] == ["Version 2 goes to the remaining clusters."]
+    assert "Version 1 goes back" in command("rollback")
+    assert "was rolled back" in give(2, status=2).err
+    give(2, "--yes")
+    assert "goes to the remaining clusters" in command("promote", "--all", "--yes")
+    give(3)
+    assert post("rollback")["name"] == "staged"
+    assert "cannot end a password at the registry" in command("revoke", 1)
+    post("revoke", login_version=3)
+
+    versions = nearby.get("versions", "--registry", "staged")
+    assert [one["state"] for one in versions] == ["revoked", "current", "revoked"]
+    assert "was revoked" in give(3, "--yes", status=2).err
+    last = nearby.get("events", "--name", "staged", "--action", "revoked")[0]
+    assert (last["actor"], last["door"]) == ("admin", "api")
+    nearby("delete", "registry", "staged")
+
+
 def test_other_commands_refuse_to_run_beside_a_remote(remote):
     assert "PULLPLANE_SERVER" in remote("token", "list", status=2).err
 

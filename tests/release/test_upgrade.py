@@ -17,6 +17,7 @@ from tests.release.versions import Api, Version
 from tests.support.harbor import Harbor
 from tests.support.postgres import LocalPostgres
 from tests.support.processes import CHECKOUT
+from tests.support.product import registry
 from tests.support.programs import program
 from tests.support.waiting import eventually
 
@@ -76,6 +77,17 @@ def test_the_first_pass_writes_nothing_and_changes_no_status(upgrade):
         return {(row["kind"], row["name"]): (row["status"]["phase"], row["status"]["reason"]) for row in rows}
 
     assert statuses(upgrade.after_a_pass) == statuses(upgrade.before["rows"])
+
+
+def test_existing_logins_become_version_1(upgrade):
+    """By the first pass, which wrote nothing. Issued and per-account tokens get no version."""
+    versions = [(row["registry"], row["number"], row["state"]) for row in upgrade.first_versions["versions"]]
+    assert sorted(versions) == [("released-password", 1, "current"), ("released-secret", 1, "current")]
+    held = {row["binding"]: row["login_versions"] for row in upgrade.first_versions["targets"]}
+    assert held["released-merged"] == {"released-password": 1, "released-secret": 1}
+    assert (held["released-shop"], held["released-robot"]) == ({"released-password": 1}, {})
+    holdings = {(row["secret"], row["login_version"], row["held_until"]) for row in upgrade.first_versions["holdings"]}
+    assert holdings >= {("released-merged", 1, None), ("released-shop", 1, None)}
 
 
 def test_passwords_tokens_and_team_scopes_still_hold(upgrade):
@@ -168,6 +180,25 @@ def test_each_version_reads_edits_and_delivers_what_the_other_wrote(upgrade):
     assert upgrade.writes_of_a_pass(new) == []
     left = {row["name"] for route in ROUTES.values() for row in new.rows(route)}
     assert {name for name in left if name.startswith("new")} == {"new-spare", "new-brought"}
+
+
+def test_a_password_that_the_release_saves_meanwhile_becomes_a_version(upgrade):
+    old, new, scene = upgrade.old_api, upgrade.new_api, upgrade.new_scene("beside")
+
+    def versions():
+        return [(row["number"], row["state"]) for row in new("GET", "versions/?registry=beside")["results"]]
+
+    new.apply(registry("beside", "first"), scene.binding("pull", registries=["beside"]))
+    new("POST", "sync/", {})
+    old("PATCH", "registries/beside/", {"password": "second"})
+    old("POST", "sync/", {})
+
+    assert upgrade.writes_of_a_pass(new) == []
+    assert versions() == [(1, "previous"), (2, "current")]
+    assert [row["login_version"] for row in new("GET", "targets/?registry=beside")["results"]] == [2]
+    new("POST", "registries/beside/rollback/", {})
+    old("POST", "sync/", {})
+    assert scene.passwords("pull") == {"registry.example.com": "first"}
 
 
 def route_of(document):

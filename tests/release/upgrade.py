@@ -77,6 +77,7 @@ class Upgrade:
         self.after = self._state(self.new, self.new_api)
         self.first_writes = self.writes_of_a_pass(self.new_api)
         self.after_a_pass = {route: self.new_api.rows(route) for route in ROUTES.values()}
+        self.first_versions = {route: self.new_api.rows(route) for route in ("versions", "targets", "holdings")}
 
     def new_scene(self, name):
         """Its spare Cluster is unreachable, since a cluster that answers can be registered only once."""
