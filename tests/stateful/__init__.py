@@ -2,6 +2,7 @@
 
 operations.py   what a user can do. A new feature adds its operations here
 model.py        the records, and what the rules say a sync must leave behind
+logins.py       the model of a Registry's versions and stages
 invariants.py   the checks after each sync
 inventory.py    the checks after each scan
 world.py        the real installation, cluster and Harbor

@@ -24,6 +24,9 @@ class Sync:
     targets: dict[tuple[str, Place], str]
     # The names that `get bindings` lists.
     listed: set[str]
+    # After the second sync: the versions, and the open holdings as (binding, place, Registry, number).
+    versions: list[dict]
+    holdings: set[tuple[str, Place, str, int]]
     # What a second sync wrote to the cluster, and what it left.
     second_writes: list
     after_second: Snapshot
@@ -58,7 +61,7 @@ def foreign_objects_are_untouched(sync):
 
 @invariant
 def suspended_means_unchanged(sync):
-    for place in sync.changed(sync.expected.suspended):
+    for place in sync.changed(sync.expected.suspended | sync.expected.unrecorded):
         yield f"{place} was changed or deleted"
 
 
@@ -93,7 +96,7 @@ def _works(sync, place, source, credential):
     if source == TOKENS:
         bound = claims_of(credential)["kubernetes.io"]
         return bound["secret"]["uid"] == secret.uid and place.name.endswith(f"-{bound['serviceaccount']['name']}")
-    return credential == sync.records.passwords[source][-1]
+    return credential == sync.records.logins[source].served
 
 
 @invariant
@@ -107,7 +110,7 @@ def wanted_links_are_there_once(sync):
 def nothing_is_left_where_unwanted(sync):
     expected = sync.expected
     for place in sync.after.secrets.keys() - {*expected.current, *expected.foreign, *expected.suspended}:
-        if place not in expected.released:
+        if place not in expected.released | expected.unrecorded:
             yield f"{place} is there"
     for link in set(sync.after.links) - expected.links - expected.optional_links:
         yield f"{link} is there"
@@ -161,6 +164,37 @@ def a_revoked_credential_is_dead(sync):
         survives = place in sync.after.secrets and sync.after.secrets[place].uid == old.uid
         if old.credentials.get(TOKENS) in revoked and survives and place in sync.expected.current:
             yield f"{place} has kept its UID, so its revoked token still works"
+
+
+@invariant
+def no_secret_of_ours_holds_a_revoked_login(sync):
+    records = sync.records
+    for place, secret in () if records.cluster_suspended else sync.after.secrets.items():
+        if records.holder(place, secret) and (held := records.revoked_logins.intersection(secret.credentials.values())):
+            yield f"{place} holds {sorted(held)}"
+
+
+@invariant
+def versions_have_their_states(sync):
+    for registry, logins in sync.records.logins.items():
+        expected = list(enumerate(map(logins.state_of, logins.passwords), 1))
+        found = [(row["number"], row["state"]) for row in sync.versions if row["registry"] == registry]
+        if found != expected:
+            yield f"{registry} should have {expected}, and has {found}"
+
+
+@invariant
+def holdings_tell_the_truth(sync):
+    """What a suspended binding holds is not looked at, so its holdings stay as they were."""
+    expected = {
+        (binding.name, place, source, logins.number_of(logins.served))
+        for place, binding in sync.expected.current.items()
+        for source, logins in sync.records.logins.items()
+        if source in sync.records.sources_of(binding)
+    }
+    found = {row for row in sync.holdings if sync.expected.fates.get((row[0], row[1].namespace)) is not Fate.HOLD}
+    for row in expected ^ found:
+        yield f"{row} should {'be open' if row in expected else 'have ended'}"
 
 
 @invariant

@@ -82,12 +82,12 @@ def rows_name_the_linked_accounts(scan):
 
 
 @check
-def only_a_current_password_is_a_registrys(scan):
+def rows_name_the_version(scan):
     for place, source, credential, row in scan.logins():
         if source in REGISTRIES:
-            registry = source if credential == scan.records.passwords[source][-1] else ""
-            if row["registry"] != registry:
-                yield f"{place} holds {credential}, and its row names the Registry {row['registry']!r}"
+            logins, named = scan.records.logins[source], (row["registry"], row["login_version"])
+            if named != ((source, logins.number_of(credential)) if credential in logins.passwords else ("", None)):
+                yield f"{place} holds {credential}, and its row names {named}"
 
 
 @check

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from tests.stateful.logins import Logins
 from tests.stateful.snapshot import ACCOUNTS, NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Link, Place, Secret
 
 CLUSTER = "main"
@@ -47,14 +48,16 @@ class Binding:
             return {f"{self.secret_name}-{account}": (account,) for account in accounts}
         return {self.secret_name: accounts}
 
+    def successor_of(self, former_name):
+        return f"{self.secret_name}-{former_name.rpartition('-')[2]}" if self.per_account else self.secret_name
+
 
 @dataclass
 class Records:
     """What the database knows. Restoring a backup takes all of it back."""
 
     bindings: dict[str, Binding] = field(default_factory=dict)
-    # Registry -> every password that it has had, the current one last.
-    passwords: dict[str, list[str]] = field(default_factory=lambda: {name: [f"{name}-0"] for name in REGISTRIES})
+    logins: dict[str, Logins] = field(default_factory=lambda: {name: Logins(f"{name}-0") for name in REGISTRIES})
     grants: set[str] = field(default_factory=lambda: set(GRANTS))
     cluster_suspended: bool = False
     # The robots and tokens that were asked to be replaced, and those of them that must also stop working.
@@ -64,6 +67,17 @@ class Records:
     robots: set[str] = field(default_factory=set)
     # Place -> the binding that delivered a Secret there, and that Secret.
     delivered: dict[Place, tuple[str, Secret]] = field(default_factory=dict)
+
+    @property
+    def revoked_logins(self):
+        return {password for logins in self.logins.values() for password in logins.revoked}
+
+    def holds_lost_credential(self, binding, secrets):
+        """One that was revoked, or that the binding's team is no longer granted."""
+        credentials = [pair for secret in secrets for pair in secret.credentials.items()]
+        registries = set(binding.sources) - set(PROJECTS)
+        granted = self.allows(binding, *registries, *(source for source, _ in credentials))
+        return not granted or any(credential in self.revoked_logins for _, credential in credentials)
 
     def allows(self, binding, *names):
         return not binding.of_team or self.grants.issuperset(names)
@@ -93,6 +107,9 @@ class Expected:
     current: dict[Place, Binding] = field(default_factory=dict)
     # Those of `current` that keep a binding's old `secret_name`, because its new one cannot be served.
     former: set[Place] = field(default_factory=set)
+    # Those with a name that their binding does not want, and that it has no record of, as after a restore. They stay
+    # as they are until the binding's own name can be served.
+    unrecorded: set[Place] = field(default_factory=set)
     foreign: set[Place] = field(default_factory=set)
     suspended: set[Place] = field(default_factory=set)
     released: set[Place] = field(default_factory=set)
@@ -127,23 +144,63 @@ class Model:
                 for name in binding.wanted if fate is Fate.DELIVER else ():
                     claims.setdefault(Place(namespace, name), []).append(binding)
 
+        # A binding whose new name is taken goes on wanting its former one, which can block another rename in turn.
+        former = {}
+        while True:
+            self._settle(expected, claims, former, before, after)
+            blocked = (place for place in holders if place not in former and self._stays(expected, place, before))
+            if not (more := {place: holders[place] for place in blocked if self._is_recorded(place, before)}):
+                break
+            former |= more
+            for place, holder in more.items():
+                claims.setdefault(place, []).append(holder)
+
+        for place, holder in holders.items():
+            if place not in expected.current:
+                self._expect_unclaimed(expected, place, holder, before)
+        for link in before.links:
+            self._expect_link(expected, link, before)
+        return expected
+
+    def _settle(self, expected, claims, former, before, after):
+        expected.current, expected.targets = {}, {}
+        expected.former, expected.links, expected.optional_links = set(), set(), set()
         for place, rivals in claims.items():
             entitled = self._entitled(place, rivals, before.secrets.get(place), expected.fates)
             label = after.secrets[place].label if place in after.secrets else ""
             winner = next((b for b in entitled if (b.name if b else "") == label), entitled[0])
             if winner:
                 expected.current[place] = winner
+            if winner and winner == former.get(place):
+                expected.former.add(place)
+                accounts = winner.wanted[winner.successor_of(place.name)]
+                expected.optional_links |= {Link(place, account) for account in accounts}
+            elif winner:
                 expected.links |= {Link(place, account) for account in winner.wanted[place.name]}
             # A suspended binding is served only for a revocation, and nothing keeps its Secret current afterwards.
             served = "waiting" if winner and winner.suspended else "ready"
-            expected.targets |= {(b.name, place): served if b == winner else "conflict" for b in rivals}
+            asking = (binding for binding in rivals if binding != former.get(place))
+            expected.targets |= {(b.name, place): served if b == winner else "conflict" for b in asking}
 
-        for place, holder in holders.items():
-            if place not in expected.current:
-                self._expect_unclaimed(expected, place, holder)
-        for link in before.links:
-            self._expect_link(expected, link, before)
-        return expected
+    def _stays(self, expected, place, before):
+        """Whether the Secret has a former name, and the one that should replace it is in conflict."""
+        records = self.records
+        holder = records.holder(place, before.secrets[place])
+        if (
+            not holder
+            or expected.fates[holder.name, place.namespace] is not Fate.DELIVER
+            or place.name in holder.wanted
+        ):
+            return False
+        held = [
+            s for p, s in before.secrets.items() if p.namespace == place.namespace and records.holder(p, s) == holder
+        ]
+        successor = Place(place.namespace, holder.successor_of(place.name))
+        blocked = expected.targets.get((holder.name, successor)) == "conflict"
+        return blocked and not records.holds_lost_credential(holder, held)
+
+    def _is_recorded(self, place, before):
+        return place in self.records.delivered and self.records.delivered[place][1].uid == before.secrets[place].uid
 
     def _fate(self, binding, namespace, held, claims):
         records = self.records
@@ -155,9 +212,8 @@ class Model:
             return Fate.REMOVE
         credentials = [pair for secret in held.values() for pair in secret.credentials.items()]
         in_use = {credential for _, credential in credentials} | records.tokens_of(binding, [namespace])
-        if binding.suspended and in_use.isdisjoint(records.revoked):
-            registries = set(binding.sources) - set(PROJECTS)
-            if not records.allows(binding, *registries, *(source for source, _ in credentials)):
+        if binding.suspended and in_use.isdisjoint(records.revoked | records.revoked_logins):
+            if records.holds_lost_credential(binding, held.values()):
                 return Fate.REMOVE
             platform_wants = any(not rival.of_team for place in held for rival in claims.get(place, ()))
             return Fate.REMOVE if binding.of_team and platform_wants else Fate.HOLD
@@ -190,7 +246,7 @@ class Model:
         projects = sources.intersection(PROJECTS)
         return sources - projects | {f"harbor/{project}" if len(projects) > 1 else "harbor" for project in projects}
 
-    def _expect_unclaimed(self, expected, place, holder):
+    def _expect_unclaimed(self, expected, place, holder, before):
         fate = expected.fates[holder.name, place.namespace] if holder else None
         if fate is None:
             expected.foreign.add(place)
@@ -198,18 +254,13 @@ class Model:
             expected.suspended.add(place)
         elif fate is Fate.RELEASE:
             expected.released.add(place)
-        elif fate is Fate.DELIVER:
-            account = place.name.rpartition("-")[2]
-            name = f"{holder.secret_name}-{account}" if holder.per_account else holder.secret_name
-            if expected.targets.get((holder.name, Place(place.namespace, name))) == "conflict" and name != place.name:
-                expected.current[place] = holder
-                expected.former.add(place)
-                expected.optional_links |= {Link(place, account) for account in holder.wanted[name]}
+        elif not holder.per_account and self._stays(expected, place, before):
+            expected.unrecorded.add(place)
 
     def _expect_link(self, expected, link, before):
         owner = self.records.bindings.get(self.our_links.get(link))
         fate = expected.fates[owner.name, link.place.namespace] if owner else None
-        if fate in (None, Fate.HOLD, Fate.RELEASE):
+        if fate in (None, Fate.HOLD, Fate.RELEASE) or link.place in expected.unrecorded:
             expected.links.add(link)
         elif link.place in expected.former and expected.current[link.place] == owner:
             # Pods go on pulling through the old name, as long as their account is still wanted.

@@ -9,6 +9,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 from tests.stateful import database, inventory
+from tests.stateful.logins import STAGE
 from tests.stateful.model import CLUSTER, GRANTS, Binding, Fate
 from tests.stateful.snapshot import ACCOUNTS, NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Link, Place
 from tests.stateful.world import require
@@ -20,6 +21,9 @@ BINDINGS = (*SHARED, *PER_ACCOUNT)
 NAMES = ("red", "green", "blue")
 SECRETS = (*NAMES, *(f"{name}-default" for name in NAMES))
 SOURCES = (("ghcr",), ("quay",), ("ghcr", "quay"), ("apps",), ("ghcr", "apps"), ("apps", "base"))
+# Most changes go to one Registry, so that they meet each other. An age counts back from its newest version.
+MOSTLY_ONE = ("ghcr", "ghcr", *REGISTRIES)
+AGES = (0, 1, 1, 2)
 
 # Function -> its weight, and the values of its arguments.
 OPERATIONS = {}
@@ -44,7 +48,7 @@ def scan(world, namespace):
     """One namespace, because other tests share the cluster."""
     name = world.kube.name(namespace)
     with world.kube.audit() as audit:
-        ran = world.pullplane("scan", "--namespace", name)
+        ran = world.pullplane("scan", "--cluster", CLUSTER, "--namespace", name)
     rows = world.pullplane.get("pull-secrets", "--namespace", name)
     if broken := inventory.violations(world, namespace, rows, audit.writes):
         raise AssertionError("\n".join([*broken, "", "The scan said:", ran.out + ran.err]))
@@ -126,10 +130,61 @@ def hand_over(world, binding, heir):
 # Credentials and grants
 
 
-@operation(3, registry=REGISTRIES)
+@operation(7, registry=MOSTLY_ONE)
 def change_password(world, registry):
-    world.records.passwords[registry].append(f"{registry}-{next(world.serial)}")
+    world.records.logins[registry].give(f"{registry}-{next(world.serial)}")
     world.pullplane.apply(world.registry_document(registry))
+
+
+@operation(4, registry=MOSTLY_ONE, age=AGES)
+def give_again(world, registry, age):
+    """As a pipeline that still has an earlier password."""
+    logins = world.records.logins[registry]
+    require(age < len(logins.passwords) and (password := logins.passwords[-1 - age]) != logins.head)
+    document, state = world.registry_document(registry, password), logins.state_of(password)
+    if state == "revoked":
+        assert "was revoked" in world.pullplane.apply(document, flags=["--yes"], status=2).err
+        return
+    if state == "rolled_back":
+        assert "was rolled back" in world.pullplane.apply(document, status=2).err
+    world.pullplane.apply(document, flags=["--yes"] * (state == "rolled_back"))
+    logins.give(password)
+
+
+@operation(3, registry=MOSTLY_ONE, stages=((), (STAGE,), ("canary", STAGE), (STAGE, "staging")))
+def set_stages(world, registry, stages):
+    logins = world.records.logins[registry]
+    require(not logins.staged and stages != logins.stages)
+    logins.stages = stages
+    world.pullplane.apply(world.registry_document(registry))
+
+
+@operation(10, registry=MOSTLY_ONE, to_all=(False, False, False, True))
+def promote(world, registry, to_all):
+    logins = world.records.logins[registry]
+    require(logins.staged)
+    world.pullplane("registry", "promote", registry, *["--all"] * to_all)
+    logins.promote(to_all)
+
+
+@operation(3, registry=MOSTLY_ONE)
+def roll_back(world, registry):
+    logins = world.records.logins[registry]
+    require(len(logins.passwords) > 1)
+    possible = logins.staged or logins.previous
+    world.pullplane("registry", "rollback", registry, status=0 if possible else 2)
+    if possible:
+        logins.roll_back()
+
+
+@operation(6, registry=MOSTLY_ONE, age=AGES)
+def revoke_login(world, registry, age):
+    logins = world.records.logins[registry]
+    require(len(logins.passwords) > max(age, 1) and (password := logins.passwords[-1 - age]) not in logins.revoked)
+    possible = logins.can_revoke(password)
+    world.pullplane("registry", "revoke", registry, logins.number_of(password), status=0 if possible else 2)
+    if possible:
+        logins.revoke(password)
 
 
 @operation(10, binding=BINDINGS, revoke=(False, True))
@@ -165,7 +220,7 @@ def regain_grant(world, grant):
 @operation(3, suspended=(True, False, False, False, False, False))
 def suspend_cluster(world, suspended):
     require(suspended != world.records.cluster_suspended)
-    world.pullplane.apply({"kind": "Cluster", "name": CLUSTER, "suspended": suspended})
+    world.pullplane.apply({"kind": "Cluster", "name": CLUSTER, "suspended": suspended, "labels": {"env": STAGE}})
     world.records.cluster_suspended = suspended
 
 
@@ -220,11 +275,11 @@ def restore(world):
         now = world.snapshot()
         assert (now.secrets, now.links) == (before.secrets, before.links), "A cluster that is ahead was written to"
         world.pullplane.run("sync", "--dry-run")
-        world.pullplane.apply({"kind": "Cluster", "name": CLUSTER, "suspended": False})
+        world.pullplane.apply({"kind": "Cluster", "name": CLUSTER, "suspended": False, "labels": {"env": STAGE}})
         ran = world.pullplane.run("sync")
     elif not world.records.cluster_suspended:
         for place, secret in before.secrets.items():
             for registry in secret.credentials.keys() & REGISTRIES if secret.label else ():
-                known = secret.credentials[registry] in world.records.passwords[registry]
+                known = secret.credentials[registry] in world.records.logins[registry].passwords
                 assert known, f"The restore went unnoticed, though {place} has a password from after the backup"
     world.judge(before, ran)

@@ -4,11 +4,11 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.stateful.operations import OPERATIONS, bind, bind_tokens, sync
+from tests.stateful.operations import OPERATIONS, bind, bind_tokens, set_stages, sync
 from tests.stateful.world import Inapplicable
 
 # Every sequence starts with these, so that it has something to work on.
-OPENING = (bind, bind, bind_tokens, bind, sync)
+OPENING = (bind, bind, bind_tokens, bind, set_stages, sync)
 
 
 class Step(NamedTuple):

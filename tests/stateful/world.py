@@ -7,6 +7,7 @@ from django.core.management import call_command
 
 from controlplane.models import Installation
 from tests.stateful.invariants import Sync, violations
+from tests.stateful.logins import STAGE
 from tests.stateful.model import CLUSTER, TEAM, Fate, Model
 from tests.stateful.snapshot import NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Place, Snapshot
 from tests.support.harbor import Harbor
@@ -43,8 +44,11 @@ class World:
             self.create_namespace(namespace)
         for project in PROJECTS:
             self.harbor.create_robot(self.harbor.project(project), "someone-elses")
+        # A rollout ends by itself once no cluster waits. No binding selects this one, and it never answers.
+        nowhere = kubeconfig.replace(control_plane.url, f"https://{servers[TOKENS]}")
         pullplane.apply(
-            {"kind": "Cluster", "name": CLUSTER, "kubeconfig": kubeconfig},
+            {"kind": "Cluster", "name": CLUSTER, "kubeconfig": kubeconfig, "labels": {"env": STAGE}},
+            {"kind": "Cluster", "name": "last", "kubeconfig": nowhere, "suspended": True},
             account_registry(TOKENS, server=servers[TOKENS]),
             self.harbor.record(),
             *map(self.registry_document, REGISTRIES),
@@ -63,8 +67,10 @@ class World:
 
     # Records
 
-    def registry_document(self, name):
-        return registry(name, self.records.passwords[name][-1], server=self.servers[name])
+    def registry_document(self, name, password=None):
+        logins = self.records.logins[name]
+        stages = [{"cluster_selector": f"env={stage}", "wait": "manual"} for stage in logins.stages]
+        return registry(name, password or logins.head, server=self.servers[name], rollout=stages)
 
     def team_document(self):
         granted = sorted(self.records.grants)
@@ -82,6 +88,7 @@ class World:
         return {
             "kind": "PullSecretBinding",
             "name": binding.name,
+            "clusters": [CLUSTER],
             "secret_name": binding.secret_name,
             "registries": [source for source in binding.sources if source not in PROJECTS],
             "namespaces": [self.kube.name(pattern) for pattern in binding.namespaces],
@@ -116,10 +123,14 @@ class World:
     # Syncing
 
     def targets(self):
-        return {
-            (row["binding"], Place(row["namespace"].removeprefix(self.kube.name("")), row["secret"])): row["state"]
-            for row in self.pullplane.get("targets")
-        }
+        return {(row["binding"], self._place_of(row)): row["state"] for row in self.pullplane.get("targets")}
+
+    def holdings(self):
+        rows = (row for row in self.pullplane.get("holdings") if row["held_until"] is None)
+        return {(row["binding"], self._place_of(row), row["registry"], row["login_version"]) for row in rows}
+
+    def _place_of(self, row):
+        return Place(row["namespace"].removeprefix(self.kube.name("")), row["secret"])
 
     def judge(self, before, ran):
         """Check every invariant for the sync that `ran` on the state `before`."""
@@ -140,6 +151,8 @@ class World:
             status=ran.status,
             targets=targets,
             listed=listed,
+            versions=self.pullplane.get("versions"),
+            holdings=self.holdings(),
             second_writes=audit.writes,
             after_second=self.snapshot(),
         )
