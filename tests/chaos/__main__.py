@@ -17,6 +17,7 @@ from tests.chaos.features.ecr import Ecr
 from tests.chaos.features.followed import Followed
 from tests.chaos.features.renewals import Renewals
 from tests.chaos.features.revoking import Revoking
+from tests.chaos.features.rollouts import Rollouts
 from tests.chaos.features.teams import Teams
 from tests.chaos.intent import Intent
 from tests.chaos.observer import Observer
@@ -32,6 +33,7 @@ FEATURES = {
     "admission": admission.Admission,
     "revoke": Revoking,
     "renewals": Renewals,
+    "rollouts": Rollouts,
 }
 
 

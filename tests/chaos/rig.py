@@ -156,6 +156,10 @@ class Rig:
                         replica.start()
                     replica.busy.release()
 
+    @property
+    def is_running(self):
+        return not self._stopping.is_set()
+
     def stop_pullplane(self):
         self._stopping.set()
         self._supervisor.join()
