@@ -14,6 +14,7 @@ from bindings.models import BindingReason, HarborServer, Placement, PullSecretBi
 from bindings.scope.coverage import cluster_matcher
 from bindings.scope.grants import granted_registries, granted_server, missing_grants, team_of, ungranted_globs
 from bindings.sources.verdicts import is_faulty
+from bindings.sources.vetting import UNPROVED
 from controlplane.engine import statuses
 from controlplane.engine.plan import Failure
 from controlplane.models import Catalog, Cluster, Deletion, Phase, Record
@@ -21,6 +22,8 @@ from controlplane.records.rotating import listed
 
 # A status names this many clusters or faults, and counts the rest.
 NAMED = 3
+# In place of a Registry's message that names the images of every team.
+FOR_TEAMS = {UNPROVED: "Its source's new login is held back. The last good credential stays in place."}
 # By binding id and cluster id: a placement's revision and trouble.
 Placed = Mapping[tuple[int, int], tuple[int, str]]
 
@@ -113,7 +116,7 @@ def _verdicts(ids: Collection[int] | None) -> Iterator[statuses.Verdict]:
 def _troubled(model: type[Record]) -> dict[str, tuple[str, Failure]]:
     """By name: the phase, and the fault to show in the bindings that use the record."""
     return {
-        name: (phase, Failure(reason, f"{capfirst(model._meta.verbose_name)} {name}: {message}"))
+        name: (phase, Failure(reason, f"{capfirst(model._meta.verbose_name)} {name}: {FOR_TEAMS.get(reason, message)}"))
         for name, phase, reason, message in model._default_manager.values_list("name", "phase", "reason", "message")
         if (is_faulty(phase, reason) if model is Registry else phase != Phase.READY)
     }

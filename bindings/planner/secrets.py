@@ -173,7 +173,7 @@ class SecretDiff:
         wanted = self.served.get(secret) if written else None
         if wanted and wanted.binding.name == binding:
             logins = wanted.content.logins if isinstance(wanted.content, Content) else frozenset()
-        elif found and self.ownership.holders.get(secret) == binding:
+        elif found and not wanted and self.ownership.holders.get(secret) == binding:
             deleted = written and any(change.name == secret for change in self.removals)
             logins = frozenset() if deleted else found.contents.logins
         else:

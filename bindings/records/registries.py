@@ -17,7 +17,7 @@ from bindings.scope.registries import shared_key
 from bindings.sources import SOURCES
 from bindings.sources.base import DESTINATION
 from bindings.sources.chores import life_cycle_of
-from bindings.sources.versioning import note_login, versioned_login
+from bindings.sources.versioning import note_login, note_replaced_login, versioned_login
 from bindings.sources.vetting import revocation_of
 from bindings.versions.history import History, destination_of, login_of
 from bindings.versions.stages import Stages, matches_any, stages_of
@@ -144,6 +144,7 @@ class RegistryKind(RecordKind[Registry]):
     def saved(self, draft: Draft[Registry]) -> None:
         # The status in the draft may be older than the stored one.
         draft.record.refresh_from_db()
+        note_replaced_login(draft.stored, draft.actor)
         note_login(draft.record, draft.actor)
 
     def changed(self, record: Registry, revision: int) -> None:
