@@ -25,6 +25,7 @@ from bindings.records.self_service import STAFF_ONLY
 from bindings.records.targets import TARGETS
 from bindings.scope.grants import granted_registries, granted_server
 from bindings.scope.registries import per_account_registry
+from bindings.shapes import SHAPES
 from controlplane.access.actor import Actor
 from controlplane.admin.actions import SUSPENSION, Action, rotation
 from controlplane.admin.base import actor_of
@@ -113,7 +114,7 @@ class BindingAdmin(RecordAdmin):
         "Binding": ("name", "team"),
         "Credential": ("source", "registries", "harbor_server", *HARBOR_ONLY),
         "Where": ("namespaces", "namespace_selector", "exclude_namespaces", "clusters", "cluster_selector"),
-        "Accounts": ("service_accounts", "create_service_accounts"),
+        "Accounts": ("service_accounts", "create_service_accounts", "link_as"),
         "Secret": ("secret_name", "secret_type", "secret_labels", "secret_annotations", "adopt"),
         "When": ("when", "linger", "suspended"),
     }
@@ -157,6 +158,8 @@ class BindingAdmin(RecordAdmin):
             form.base_fields["team"].choices = [(name, name) for name in teams]
             form.base_fields["name"] = name = deepcopy(form.base_fields["name"])
             name.help_text = f"Start it with the team's name, as in {teams[0]}-pull. {name.help_text}"
+        if "secret_type" in form.base_fields and self.hidden_from(request, obj):
+            form.base_fields["secret_type"].choices = [(n, n) for n, shape in SHAPES.items() if not shape.staff_only]
         if obj is not None:
             _offer_stored_sources(form.base_fields, obj)
         return form

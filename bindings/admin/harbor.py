@@ -41,7 +41,7 @@ def check_connection(server: HarborServer, actor: Actor) -> list[str]:
 @admin.register(HarborServer)
 class HarborServerAdmin(RecordAdmin):
     kind = HARBOR_SERVERS
-    when_empty = "With a Harbor server, bindings get pull-only robots, which Pullplane creates and rotates."
+    when_empty = "With a Harbor server, bindings get robots, which Pullplane creates and rotates."
     list_display = ("name", state_column(), "url", "version", time_column("checked_at", "Last check"), message)
     row_actions = (Action("test", "Test connection", check_connection),)
     sections = {

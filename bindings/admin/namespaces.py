@@ -33,7 +33,7 @@ from controlplane.records.clusters import CLUSTERS
 from controlplane.runtime.threads import parallel_map
 
 ROWS = 50
-SOURCE_FIELDS = ("registries", "harbor_server", "harbor_projects")
+SOURCE_FIELDS = ("registries", "harbor_server", "harbor_projects", "harbor_access")
 CHANGED = "The Secret has gone or been replaced since the last pass."
 
 

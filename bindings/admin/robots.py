@@ -40,7 +40,7 @@ class ServerFilter(KindFilter):
 @admin.register(Robot)
 class RobotAdmin(KindAdmin):
     kind = ROBOTS
-    when_empty = "A robot is a pull-only login in Harbor. They appear once a binding with a Harbor server has a target."
+    when_empty = "A robot is a login to a Harbor project. They appear once a binding with a Harbor server has a target."
     # The page shows `facts`. Django would otherwise load every column for a form, the secret included.
     fields = ("name",)
     list_display = (
@@ -79,6 +79,7 @@ class RobotAdmin(KindAdmin):
             "Binding": link(robot.binding_name, page_of(robot.binding)),
             "Harbor server": robot.server_name,
             "Project": robot.project,
+            "May": " and ".join(robot.actions),
             "Cluster": robot.cluster_name,
             "Minted": relative(robot.created_at),
             "Expires": self.expires(robot),

@@ -5,6 +5,7 @@ from rest_framework import serializers
 
 from bindings.harbor import states
 from bindings.models import LoginState, PullState, State, VersionState
+from bindings.models.binding import Access
 from bindings.planner.known import parse_held
 from bindings.records.bindings import BINDINGS
 from bindings.records.harbor_servers import HARBOR_SERVERS
@@ -114,6 +115,7 @@ class RobotSerializer(serializers.Serializer[Any]):
     binding = serializers.CharField(source="binding_name")
     harbor_server = serializers.CharField(source="server_name")
     project = serializers.CharField()
+    access = serializers.ChoiceField(Access.values)
     cluster = serializers.CharField(source="cluster_name")
     state = serializers.ChoiceField(states.RobotState.values)
     message = serializers.SerializerMethodField()

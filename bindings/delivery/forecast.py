@@ -10,7 +10,7 @@ from bindings.harbor.states import stays_at
 from bindings.models.states import KIND
 from bindings.planner.desired import Binding
 from bindings.planner.links import Link
-from bindings.planner.observed import Account
+from bindings.planner.observed import MOUNTABLE, Account
 from bindings.planner.survey import Surveyed
 from bindings.registry.dockerconfig import Login
 from controlplane.engine.plan import Change, Plan, Subject, Unit
@@ -38,7 +38,7 @@ def after_minting(
     supplies = {name: one.supply for name, one in bindings.items() if isinstance(one.supply, RobotSupply)}
     for mint in mints:
         binding, login = mint.subjects[0].record, Login("a new robot", "")
-        live.append(LiveRobot(0, binding, supplies[binding].server_id or 0, mint.name, login))
+        live.append(LiveRobot(0, binding, supplies[binding].server_id or 0, mint.name, login, access=mint.access))
     supplied = {
         name: replace(bindings[name], supply=_holding(supply, [robot for robot in live if robot.binding == name]))
         for name, supply in supplies.items()
@@ -58,7 +58,9 @@ def after_creating(
     created: dict[str, dict[str, Account]] = {}
     for link in (change for change in done if isinstance(change, Link)):
         links = {edit.secret: edit.subject.record for edit in link.edits}
-        account = Account(link.namespace, link.name, "new", "", references=tuple(links), links=links)
+        references = tuple(key for key in links if not key.startswith(MOUNTABLE))
+        mountable = tuple({"name": key.removeprefix(MOUNTABLE)} for key in links if key not in references)
+        account = Account(link.namespace, link.name, "new", "", references=references, links=links, mountable=mountable)
         created.setdefault(link.namespace, {})[link.name] = account
     for state, covering in surveyed:
         yield Surveyed(

@@ -87,6 +87,7 @@ def _binding(record: PullSecretBinding, cluster: Cluster, robots: Sequence[LiveR
         rotating=len(robots) > (len(supply.active) if isinstance(supply, RobotSupply) else 0),
         accounts=Patterns.of(record.service_accounts),
         create_accounts=record.create_service_accounts,
+        link_as=tuple(record.link_as),
         secret_name=record.secret,
         shape=SHAPES[record.secret_type],
         extra_labels=record.secret_labels,

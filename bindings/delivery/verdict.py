@@ -20,6 +20,7 @@ from controlplane.engine import presence
 from controlplane.models import Catalog, Cluster, Phase
 
 WORST_FIRST = (State.ERROR, State.CONFLICT, State.WAITING, State.READY)
+BINDING_COLUMNS = ("suspended", "revision", "registries", "harbor_server", "harbor_access", "team")
 # The columns of a cluster that `doubt_about` reads.
 CLUSTER_COLUMNS = ("name", "phase", "failures", "suspended", "last_pass_at", "updated_at")
 
@@ -102,7 +103,7 @@ class Facts:
         catalog: Catalog | None = None,
     ) -> None:
         catalog = catalog or Catalog()
-        slim = PullSecretBinding.objects.only("suspended", "revision", "registries", "harbor_server", "team")
+        slim = PullSecretBinding.objects.only(*BINDING_COLUMNS)
         self._bindings = {binding.pk: binding for binding in (slim if bindings is None else bindings)}
         known = Cluster.objects.only(*CLUSTER_COLUMNS) if clusters is None else clusters
         doubts = {cluster.pk: doubt_about(cluster) for cluster in known}

@@ -155,6 +155,6 @@ def _defect(harbor: Harbor, robot: Robot, facts: dict[str, Any]) -> Defect | Non
     if facts["expires_at"] and facts["expires_at"] <= timezone.now():
         return Defect.EXPIRED
     suspect = robot.defect or facts["updated_in_harbor"] != robot.updated_in_harbor
-    if suspect and not harbor.may_pull(Login(facts["username"], robot.secret), robot.project):
+    if suspect and not harbor.allows(Login(facts["username"], robot.secret), robot.project, robot.actions):
         return Defect.ALTERED
     return None

@@ -4,7 +4,7 @@ import functools
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from enum import StrEnum
@@ -135,8 +135,8 @@ class Harbor:
         """False if the project holds repositories, and so was not deleted."""
         return self._call("DELETE", f"/projects/{quote(name, safe='')}", expected=(200, 404, 412)).status != 412
 
-    def create_robot(self, project: str, name: str, description: str, days: int) -> Json:
-        access = [{"resource": "repository", "action": "pull"}]
+    def create_robot(self, project: str, name: str, description: str, days: int, actions: Sequence[str]) -> Json:
+        access = [{"resource": "repository", "action": action} for action in actions]
         body = {
             "name": name,
             "description": description,
@@ -162,16 +162,17 @@ class Harbor:
     def delete_robot(self, robot_id: int) -> None:
         self._call("DELETE", f"/robots/{robot_id}", expected=(200, 404))
 
-    def may_pull(self, login: Login, project: str) -> bool:
+    def allows(self, login: Login, project: str, actions: Sequence[str]) -> bool:
         """Judged by the token's claims, since Harbor answers 200 to any login. The repository need not exist."""
-        query = urlencode({"service": "harbor-registry", "scope": f"repository:{project}/pullplane-check:pull"})
+        scope = f"repository:{project}/pullplane-check:{','.join(actions)}"
+        query = urlencode({"service": "harbor-registry", "scope": scope})
         response = self._send("GET", f"/service/token?{query}", {"Authorization": f"Basic {login.auth}"})
         if response.status == 401:
             return False
         if claims := claims_of(answers.token_in(response)):
             with suppress(LookupError, TypeError):
                 is_ours = claims.get("sub") == login.username
-                return is_ours and any("pull" in grant["actions"] for grant in claims["access"] or ())
+                return is_ours and any({*actions} <= {*grant["actions"]} for grant in claims["access"] or ())
         raise HarborError(HarborReason.HARBOR_ERROR, f"Harbor's token service gave no token (HTTP {response.status}).")
 
     def _pages(self, path: str, query: Mapping[str, Any]) -> Iterator[Json]:

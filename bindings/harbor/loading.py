@@ -9,6 +9,7 @@ from django.db.models import F, QuerySet
 from bindings.harbor.faults import faults_of_robots, server_wait
 from bindings.harbor.planning import LiveRobot, RobotSupply
 from bindings.models import Defect, HarborServer, Life, PullSecretBinding, Robot, TargetReason
+from bindings.models.binding import Access
 from bindings.planner.desired import Supply, Unavailable
 from bindings.registry.dockerconfig import Login
 from bindings.scope.grants import project_grants, team_of
@@ -50,24 +51,29 @@ def live_robots(cluster: Cluster, catalog: Catalog) -> Iterator[LiveRobot]:
                 robot.superseded_at,
                 robot.expires_at if robot.expires_at and robot.expires_at > robot.created_at else None,
                 robot.disabled,
-                _defect(robot, former_url),
+                _defect(robot, former_url, binding.harbor_access),
                 former_url,
+                robot.access,
             )
 
 
-def _defect(robot: Robot, former_url: str) -> str:
+def _defect(robot: Robot, former_url: str, access: str) -> str:
     if robot.defect:
         return Defect(robot.defect).label
+    if robot.access != access:
+        return f"it was minted to {robot.access}, and harbor_access is now {access}"
     return "its Harbor server has a new URL" if former_url else ""
 
 
 def forfeited(binding: PullSecretBinding, robots: Sequence[LiveRobot], catalog: Catalog) -> frozenset[str]:
-    """The robots for projects that the binding's team has lost, whether or not the binding still names them."""
+    """The robots whose project or access the binding's team has lost, whether or not the binding still asks for it."""
     team = team_of(binding, catalog)
     if team is None or not robots:
         return frozenset()
-    granted = {server.pk: project_grants(team, name) for name, server in catalog.all(HarborServer).items()}
-    return frozenset(r.credential for r in robots if not granted.get(r.server_id, Patterns()).matches(r.project))
+    servers = catalog.all(HarborServer).values()
+    granted = {(one.pk, access): project_grants(team, one.name, access) for one in servers for access in Access.values}
+    lost = (one for one in robots if not granted.get((one.server_id, one.access), Patterns()).matches(one.project))
+    return frozenset(robot.credential for robot in lost)
 
 
 def with_robots(
@@ -83,8 +89,9 @@ def with_robots(
         cluster=cluster.name,
         templates=tuple(binding.harbor_projects),
         hosts=server.hosts,
+        access=binding.harbor_access,
         obstacle=None if server.can_mint else Unavailable(TargetReason.HARBOR_UNHEALTHY, message),
-        granted=project_grants(team, server.name) if team else None,
+        granted=project_grants(team, server.name, binding.harbor_access) if team else None,
         robots=robots,
     )
 

@@ -9,6 +9,7 @@ from django.utils import timezone
 from bindings.harbor import names, projects, servers
 from bindings.harbor.client import Harbor, HarborError, HarborReason, Json
 from bindings.models import HarborServer, Life, PullSecretBinding, Robot
+from bindings.models.binding import Access
 from bindings.registry.dockerconfig import Login
 from controlplane.access.actor import Actor
 from controlplane.documents import parse_duration
@@ -35,24 +36,24 @@ class Mint(Change):
     cluster_id: int | None
     templated: bool
     replacing: int | None
+    access: str
 
     def apply(self, writer: Writer) -> None:
         assert self.binding_id is not None
         assert self.cluster_id is not None
-        robot = _mint(self.binding_id, self.cluster_id, self.name, self.templated, self.replacing, writer.actor)
+        robot = _mint(self, self.binding_id, self.cluster_id, writer.actor)
         if robot is None:
             raise Outdated
         note_name(writer.result, self, str(robot))
 
 
-def _mint(
-    binding_id: int, cluster_id: int, project: str, templated: bool, replacing: int | None, actor: Actor
-) -> Robot | None:
+def _mint(planned: Mint, binding_id: int, cluster_id: int, actor: Actor) -> Robot | None:
     """None if the records or the robots have changed since the plan, so that nothing was minted."""
+    project, replacing = planned.name, planned.replacing
     with awaited_lease(lease_name(binding_id, cluster_id, project), LEASE_LIFE) as renew:
         if not renew:
             raise HarborError(HarborReason.BUSY, "Another worker is still minting it.")
-        binding = PullSecretBinding.objects.filter(pk=binding_id, deletion="").first()
+        binding = PullSecretBinding.objects.filter(pk=binding_id, deletion="", harbor_access=planned.access).first()
         server = HarborServer.objects.filter(name=binding.harbor_server).first() if binding else None
         if binding is None or server is None or not server.can_mint:
             return None
@@ -63,8 +64,9 @@ def _mint(
         try:
             for unfinished in siblings.filter(life=Life.MINTING):
                 destroy(harbor, unfinished)
-            project_id = projects.ensure(harbor, server, binding, project, templated=templated, actor=actor)
+            project_id = projects.ensure(harbor, server, binding, project, templated=planned.templated, actor=actor)
             robot = Robot(binding=binding, cluster_id=cluster_id, server=server, project=project, project_id=project_id)
+            robot.access = planned.access
             _create(harbor, robot)
         except HarborError as error:
             _note_trouble(replacing, error)
@@ -90,15 +92,16 @@ def _create(harbor: Harbor, robot: Robot) -> None:
     robot.name, robot.url = names.new_robot_name(*owner), harbor.url
     robot.save()
     life = 2 * parse_duration(binding.rotate_every) + parse_duration(binding.overlap)
+    days = math.ceil(life / timedelta(days=1)) + MARGIN_DAYS
     try:
-        answer = harbor.create_robot(
-            robot.project, robot.name, names.mark(*owner), math.ceil(life / timedelta(days=1)) + MARGIN_DAYS
-        )
+        answer = harbor.create_robot(robot.project, robot.name, names.mark(*owner), days, robot.actions)
     except HarborError as error:
         if 400 <= error.status < 500:
             robot.delete()
         if error.status == 403:
             error.message += f" The login must be allowed to create robots in the project {robot.project}."
+            if robot.access == Access.PUSH:
+                error.message += " A system robot also needs repository push there, to pass it on."
         raise
     robot.harbor_id, robot.username, robot.secret = answer["id"], answer["name"], answer["secret"]
     robot.expires_at = expiry_of(answer)
@@ -107,9 +110,9 @@ def _create(harbor: Harbor, robot: Robot) -> None:
         # Another worker deleted the row as unfinished, and looked in Harbor before the robot existed.
         harbor.delete_robot(answer["id"])
         raise HarborError(HarborReason.BUSY, "Another worker has taken over minting it.")
-    if not harbor.may_pull(Login(robot.username, robot.secret), robot.project):
+    if not harbor.allows(Login(robot.username, robot.secret), robot.project, robot.actions):
         destroy(harbor, robot)
-        message = f"Harbor's token service does not let the new robot pull {robot.project}."
+        message = f"Harbor's token service does not let the new robot {' and '.join(robot.actions)} {robot.project}."
         raise HarborError(HarborReason.ROBOT_REJECTED, message)
 
 

@@ -7,9 +7,10 @@ from functools import cached_property
 
 from bindings.harbor import names
 from bindings.harbor.minting import Mint
+from bindings.models.binding import Access
 from bindings.models.harbor import Defect
 from bindings.models.states import TargetReason
-from bindings.planner.desired import Binding, Content, Supply, Unavailable, WantedSecret
+from bindings.planner.desired import Binding, Supply, Unavailable, WantedSecret, content_for
 from bindings.planner.diff import NamespacePlan, Status
 from bindings.planner.disposition import Disposition, Mode
 from bindings.planner.observed import NamespaceState, Secret, credential_id, digest_logins
@@ -37,10 +38,11 @@ class LiveRobot:
     superseded_at: datetime | None = None
     expires_at: datetime | None = None
     disabled: bool = False
-    # Why its login does not work at the server's present URL, as far as we know.
+    # Why its login does not do what the binding asks at the server's present URL, as far as we know.
     defect: str = ""
     # Where it was last seen, if the server has another URL now.
     former_url: str = ""
+    access: str = Access.PULL
 
     def __str__(self) -> str:
         return f"{self.project}{self.credential}"
@@ -64,6 +66,7 @@ class RobotSupply(Supply):
     cluster: str
     templates: tuple[str, ...]
     hosts: tuple[str, ...]
+    access: str = Access.PULL
     # Why nothing can be minted now.
     obstacle: Unavailable | None = None
     # The projects of the binding's team, if it has one.
@@ -87,11 +90,13 @@ class RobotSupply(Supply):
     def fill(self, wanted: WantedSecret, state: NamespaceState, now: datetime) -> WantedSecret:
         projects = self.projects(state.name)
         if not projects and not self.logins:
-            message = f"The team has no grant for the Harbor project {', '.join(self.named(state.name))}."
+            purpose = "to push to" if self.access == Access.PUSH else "for"
+            message = f"The team has no grant {purpose} the Harbor project {', '.join(self.named(state.name))}."
             return wanted._replace(content=Unavailable(TargetReason.NOT_GRANTED, message, withdrawn=True))
         illegal = next((project for project in projects if not names.is_legal(project)), "")
         robots = {project: self.active[project] for project in projects if project in self.active and not illegal}
-        wanted = wanted._replace(credentials=frozenset(robot.credential for robot in robots.values()))
+        fitting = (robot.credential for robot in robots.values() if robot.access == self.access)
+        wanted = wanted._replace(credentials=frozenset(fitting))
         if isinstance(self.logins, Unavailable):
             return wanted._replace(content=self.logins)
         if illegal:
@@ -100,8 +105,11 @@ class RobotSupply(Supply):
         if moved := next((robot for robot in robots.values() if robot.former_url), None):
             # Its login would be written under the host of a Harbor that may not know it.
             return wanted._replace(content=self._replacing(moved, now))
+        if unfit := next((robot for robot in robots.values() if robot.access != self.access), None):
+            # A Secret that has the robot keeps it until the replacement works. No other Secret gets it.
+            return wanted._replace(content=self._replacing(unfit, now))
         dead = next((robot for robot in robots.values() if robot.why_dead(now)), None)
-        several, incomplete = len(projects) > 1, len(robots) < len(projects)
+        several, incomplete = len(projects) > 1 or wanted.shape.names_project, len(robots) < len(projects)
         fault = self._disabled(robots)
         if dead or incomplete:
             lack = self._replacing(dead, now) if dead else self.obstacle or PENDING
@@ -115,7 +123,7 @@ class RobotSupply(Supply):
             if dead and lack.minting:
                 fault = Failure(TargetReason.ROBOT_MISSING, dead.must_be_replaced(now))
         if (key := (wanted.shape, projects)) not in self._rendered:
-            self._rendered[key] = Content.of(wanted.shape, self._beside(self.logins, robots, several))
+            self._rendered[key] = content_for(wanted.shape, self._beside(self.logins, robots, several))
         return wanted._replace(content=self._rendered[key], fault=fault)
 
     def _improves(self, found: Secret, logins: Mapping[str, Login], now: datetime) -> bool:
@@ -131,7 +139,8 @@ class RobotSupply(Supply):
         return all(
             (robot.server_id, robot.project) in served
             for robot in self.robots
-            if robot.credential in found.contents.credentials and (robot.former_url or not robot.why_dead(now))
+            if robot.credential in found.contents.credentials
+            if robot.former_url or robot.access != self.access or not robot.why_dead(now)
         )
 
     def _disabled(self, robots: Mapping[str, LiveRobot]) -> Failure | None:
@@ -169,13 +178,14 @@ class Need:
     subject: Subject
     binding: Binding
     templated: bool
+    access: str
     robot: LiveRobot | None
     # The targets that wait for the robot. They move to the unit that mints it, so that they show if minting fails.
     statuses: list[Status] = field(default_factory=list)
 
     def why_mint(self, now: datetime) -> str:
         if self.robot is None:
-            return "the project has none yet"
+            return "the project has none yet" + ", and it will be able to push" * (self.access == Access.PUSH)
         due = self.robot.rotate_at is not None and self.robot.rotate_at <= now
         dead = "" if self.robot.disabled else self.robot.why_dead(now)
         return self.robot.replace_because or ("rotation is due" if due else dead)
@@ -206,7 +216,8 @@ class RobotPlanner:
                 if (binding.name, project) not in self._needs:
                     minter = subject._replace(item=f"robot {project}", settled=False)
                     templated = supply.named(state.name)[project]
-                    self._needs[binding.name, project] = Need(minter, binding, templated, supply.active.get(project))
+                    robot = supply.active.get(project)
+                    self._needs[binding.name, project] = Need(minter, binding, templated, supply.access, robot)
                 need = self._needs[binding.name, project]
                 if need.robot is None or need.robot.why_dead(plan.secrets.decisions.now):
                     pending = (s for s in statuses if s.after and s.after.reason in AWAITING_MINT)
@@ -229,6 +240,7 @@ class RobotPlanner:
                     cluster_id=cluster_id,
                     templated=need.templated,
                     replacing=need.robot.id if need.robot else None,
+                    access=need.access,
                 )
                 yield Unit(need.subject.namespace, [change], need.statuses)
 

@@ -44,10 +44,11 @@ def end_forfeited() -> None:
     """Ends the overlap of robots whose team has lost the project. A team could otherwise extend a lost grant."""
     now, catalog = timezone.now(), Catalog()
     waiting = Robot.objects.filter(life=Life.RETIRED, delete_at__gt=now).exclude(binding__team="")
+    rows = waiting.values_list("pk", "binding__team", "server__name", "project", "access")
     lost = [
         pk
-        for pk, name, server, project in waiting.values_list("pk", "binding__team", "server__name", "project")
-        if not ((team := catalog.get(Team, name)) and project_grants(team, server).matches(project))
+        for pk, name, server, project, access in rows
+        if not ((team := catalog.get(Team, name)) and project_grants(team, server, access).matches(project))
     ]
     Robot.objects.filter(pk__in=lost).update(delete_at=LONG_AGO)
 

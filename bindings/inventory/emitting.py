@@ -31,7 +31,7 @@ TOKEN_USERS = ("AWS", "oauth2accesstoken")
 SHORT_LIFE_SECONDS = 7 * 86400
 NAMED = 10
 DEFAULT_SHAPE = "dockerconfigjson"
-SHAPE_NAMES = {shape.type: name for name, shape in SHAPES.items()}
+SHAPE_NAMES = {shape.type: name for name, shape in SHAPES.items() if shape.pulls}
 
 
 class _LeftOut(Exception):
@@ -73,7 +73,7 @@ class Emitter:
     def add(self, context: ClusterContext, snapshot: Snapshot, judge: LoginJudge) -> None:
         cluster, linked = context.cluster.name, judge.accounts_by_secret()
         for key, marks in sorted(snapshot.marks.items()):
-            if judge.binding_of(key, marks):
+            if judge.binding_of(key, marks) or (key in snapshot.for_tools and not judge.entries_of(key)):
                 continue
             path = "/".join([cluster, *key])
             try:
@@ -185,6 +185,8 @@ def _require_unclaimed(key: Key, context: ClusterContext, snapshot: Snapshot) ->
         raise _LeftOut(
             f"it has the marks of {marks.manager}, which would put it back. docs/moving.md says how to take it over."
         )
+    if key in snapshot.for_tools:
+        raise _LeftOut("it is for another tool than the kubelet. docs/build-tools.md says how to adopt it.")
     if marks.unusable:
         raise _LeftOut("it has entries with no login, such as credHelpers, which would be lost. Remove those.")
     if marks.immutable:

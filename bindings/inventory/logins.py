@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 from bindings.inventory.managers import A_BINDING, SecretMarks
@@ -19,6 +20,7 @@ from bindings.registry.addresses import Image, canonical, covers, key_matches, n
 from bindings.registry.check import Verdict
 from bindings.registry.dockerconfig import Login
 from bindings.scope.registries import servers_of
+from bindings.shapes.base import NO_SERVER
 from bindings.sources import SOURCES
 from bindings.sources.endpoints import Endpoint
 from bindings.sources.limits import LimitedChecker
@@ -90,12 +92,25 @@ class LoginJudge:
         parallel_map(try_each, accounts, THREADS)
 
     def entries_of(self, key: Key) -> list[Entry]:
-        logins = self._snapshot.secrets.found[key].logins
+        logins = self._snapshot.for_tools.get(key) or self._snapshot.secrets.found[key].logins
         if not isinstance(logins, dict):
             return []
         if id(logins) not in self._entries:
             self._entries[id(logins)] = list(self._group(logins))
-        return self._entries[id(logins)]
+        entries = self._entries[id(logins)]
+        if NO_SERVER not in logins or key not in self._snapshot.for_tools or self._snapshot.marks[key].binding:
+            return entries
+        return [one for one in entries if one.server != NO_SERVER or self._is_for_a_registry(one.login)]
+
+    def _is_for_a_registry(self, login: Login) -> bool:
+        """A Secret that names no registry may be a database's or Git's, and counts only as a copy of a known login."""
+        return login in self._with_a_server or self._fingerprints.of(login) in self._known.versions
+
+    @cached_property
+    def _with_a_server(self) -> set[Login]:
+        held = (*self._snapshot.for_tools.values(), *(one.logins for one in self._snapshot.secrets.found.values()))
+        distinct = {id(logins): logins for logins in held if isinstance(logins, dict)}.values()
+        return {login for logins in distinct for key, login in logins.items() if key != NO_SERVER} | {*self._registries}
 
     def standing(self, entry: Entry) -> Standing:
         if entry.endpoint is None:
@@ -103,6 +118,8 @@ class LoginJudge:
             why = f"{host} is a pattern." if "*" in host else f"{host} is not on record, so it was not asked."
             if entry.server == NOT_AN_ADDRESS:
                 why = "Its key is not the address of a registry."
+            elif entry.server == NO_SERVER:
+                why = "The Secret names no registry, so none was asked."
             elif not (entry.login.username or entry.login.password):
                 why = "The entry holds no login."
             return Standing(LoginState.UNCHECKED, PullReason.NOT_CHECKED, why)
@@ -117,24 +134,25 @@ class LoginJudge:
         written_here = marks.written_in == self._context.cluster.identity and marks.binding in self._names
         return self._by_uid.get(self._snapshot.secrets.found[key].uid) or (marks.binding if written_here else "")
 
-    def accounts_by_secret(self) -> dict[Key, list[str]]:
+    def accounts_by_secret(self, *, mountable: bool = False) -> dict[Key, list[str]]:
+        """By `imagePullSecrets`, and with `mountable` by `secrets` too."""
         found = defaultdict(list)
         for (namespace, name), account in sorted(self._snapshot.accounts.items()):
-            for secret in dict.fromkeys(account.references):
+            for secret in dict.fromkeys((*account.references, *(account.mountable if mountable else ()))):
                 found[namespace, secret].append(name)
         return dict(found)
 
     def rows(self, uses: Iterable[Use]) -> list[SecretRow]:
-        accounts, used = self.accounts_by_secret(), defaultdict(list)
+        accounts, used = self.accounts_by_secret(mountable=True), defaultdict(list)
         for use in uses:
             used[use.workload.namespace, use.secret].append(use)
-        keys = sorted(
-            {*self._snapshot.marks, *self._snapshot.references(), *used} & self._snapshot.secrets.found.keys()
-        )
-        rows = (row for key in keys for row in self._secret(key, accounts.get(key, []), used[key]))
+        referred = {*self._snapshot.references(), *used}
+        keys = sorted({*self._snapshot.marks, *referred} & self._snapshot.secrets.found.keys())
+        rows = (row for key in keys for row in self._secret(key, accounts.get(key, []), used[key], key in referred))
         return list({row[:SECRET_KEY]: row for row in rows}.values())
 
-    def _secret(self, key: Key, accounts: list[str], uses: list[Use]) -> Iterator[SecretRow]:
+    def _secret(self, key: Key, accounts: list[str], uses: list[Use], referred: bool) -> Iterator[SecretRow]:
+        """`referred` is whether something has it among its pull Secrets."""
         marks, logins = self._snapshot.marks.get(key), self._snapshot.secrets.found[key].logins
         binding = self.binding_of(key, marks) if marks else ""
         manager = A_BINDING if binding else storable(marks.manager, 100) if marks else ""
@@ -151,10 +169,12 @@ class LoginJudge:
             owners = manager, binding, registry
             return SecretRow(*place, fingerprint, shown, *owners, number, *standing, *counts, accounts, used_by)
 
+        for_tools = key in self._snapshot.for_tools
+        pulling = () if for_tools else uses
         for entry in self.entries_of(key):
-            served = (use for use in uses if use.image and any(key_matches(one, use.image) for one in entry.keys))
+            served = (use for use in pulling if use.image and any(key_matches(one, use.image) for one in entry.keys))
             yield row(entry.server, entry.login, self.standing(entry), served)
-        if isinstance(logins, tuple):
+        if isinstance(logins, tuple) and (referred or not for_tools):
             yield row("", None, Standing(LoginState.UNCHECKED, *logins[:2]), uses)
         elif not logins:
             yield row("", None, Standing(LoginState.UNCHECKED, PullReason.NOT_CHECKED, "It holds no login."), ())
@@ -164,7 +184,7 @@ class LoginJudge:
         numbers = self._known.versions.get(self._fingerprints.of(login), {})
         former = filter(None, (self._context.catalog.get(Registry, name) for name in numbers))
         for registry in (*self._registries.get(login, ()), *former) if server != NOT_AN_ADDRESS else ():
-            if any(covers(own.partition("/")[0], server) for own in servers_of(registry)):
+            if server == NO_SERVER or any(covers(own.partition("/")[0], server) for own in servers_of(registry)):
                 return registry.name, numbers.get(registry.name)
         return "", None
 
@@ -177,7 +197,7 @@ class LoginJudge:
     def _group(self, logins: Logins) -> Iterator[Entry]:
         keys: dict[tuple[str, Login], list[str]] = defaultdict(list)
         for key, login in logins.items():
-            server = NOT_AN_ADDRESS
+            server = NO_SERVER if key == NO_SERVER else NOT_AN_ADDRESS
             with suppress(InputError):
                 server = canonical(normalize_server(key))
             keys[server, login].append(key)

@@ -7,6 +7,7 @@ from bindings.planner.observed import BINDING
 from bindings.planner.owners import OWNERS
 from bindings.registry.addresses import covers
 from bindings.registry.dockerconfig import read_secret
+from bindings.shapes.base import KUBELET_TYPES
 from controlplane.errors import InputError
 from controlplane.kube import marks
 from controlplane.kube.client import Json
@@ -41,7 +42,8 @@ def marks_of(raw: Json, installation: str) -> SecretMarks:
     binding = labels.get(BINDING, "") if labels.get(marks.INSTALLATION) == installation else ""
     times = [metadata["creationTimestamp"], *(entry.get("time", "") for entry in metadata.get("managedFields") or ())]
     manager, immutable = _manager(metadata, installation), bool(raw.get("immutable"))
-    unusable = manager == NOBODY and _has_unusable(*(raw.get("data") or {}).items())
+    adoptable = manager == NOBODY and raw["type"] in KUBELET_TYPES
+    unusable = adoptable and _has_unusable(*(raw.get("data") or {}).items())
     return SecretMarks(raw["type"], manager, binding, marks.written_in(metadata), immutable, max(times), unusable)
 
 

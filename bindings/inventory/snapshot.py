@@ -1,4 +1,4 @@
-"""Reads what the scan needs of one cluster. Lists are paged, and Secrets of other types are never listed."""
+"""Reads what the scan needs of one cluster. Lists are paged, and only Secrets that may hold a login are listed."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,13 +6,13 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from bindings.inventory import workloads
+from bindings.inventory import tool_secrets, workloads
 from bindings.inventory.managers import SecretMarks, marks_of
 from bindings.inventory.workloads import CONTROLLERS, Name, Pulled, Template
 from bindings.pods.keys import DATA_KEYS
 from bindings.pods.objects import PODS
 from bindings.pods.pull import MAX_REFERENCES, PodAccount, read_account
-from bindings.pods.secrets import PullSecrets
+from bindings.pods.secrets import Logins, PullSecrets
 from controlplane.engine.namespaces import NAMESPACES_FEED, Namespace
 from controlplane.engine.views import FEW_NAMESPACES
 from controlplane.kube import SECRETS, SERVICE_ACCOUNTS, Refused, Resource
@@ -36,6 +36,8 @@ class Snapshot:
     pulled: dict[Pulled, str] = field(default_factory=dict)
     accounts: dict[Key, PodAccount] = field(default_factory=dict)
     marks: dict[Key, SecretMarks] = field(default_factory=dict)
+    # The logins in those of them that the kubelet cannot use.
+    for_tools: dict[Key, Logins] = field(default_factory=dict, repr=False)
     # The kinds of controller that Pullplane may not list.
     left_out: list[str] = field(default_factory=list)
 
@@ -60,6 +62,7 @@ def take(client: Client, installation: str, wanted: Callable[[Namespace], bool] 
         for raw in reader.items(SECRETS, f"type={secret_type}"):
             snapshot.secrets.add(raw)
             snapshot.marks[_key(raw)] = marks_of(raw, installation)
+    reader.read_tool_secrets(installation)
     parallel_map(lambda key: snapshot.secrets.get(*key), snapshot.references() - snapshot.marks.keys(), workers=4)
     return snapshot
 
@@ -71,9 +74,10 @@ class _Reader:
     # The namespaces to list one by one, or "" for one list of the whole cluster.
     places: Sequence[str]
 
-    def items(self, resource: Resource, selector: str = "") -> Iterator[Json]:
+    def items(self, resource: Resource, selector: str = "", labels: str = "") -> Iterator[Json]:
+        query = {name: text for name, text in (("fieldSelector", selector), ("labelSelector", labels)) if text}
         for place in self.places:
-            for page in self.client.pages(resource.path(place), {"fieldSelector": selector} if selector else {}):
+            for page in self.client.pages(resource.path(place), query):
                 yield from (raw for raw in page["items"] or () if self._counts(raw))
 
     def _counts(self, raw: Json) -> bool:
@@ -91,6 +95,15 @@ class _Reader:
                     raise
                 self.snapshot.left_out.append(controller.kind)
         return {template.of for template in self.snapshot.templates}
+
+    def read_tool_secrets(self, installation: str) -> None:
+        snapshot, copies = self.snapshot, dict[object, Logins]()
+        for secret_type, labels in tool_secrets.selectors():
+            for raw in self.items(SECRETS, f"type={secret_type}", labels):
+                if logins := tool_secrets.logins_in(raw):
+                    snapshot.secrets.add(raw)
+                    snapshot.marks[_key(raw)] = marks_of(raw, installation)
+                    snapshot.for_tools[_key(raw)] = copies.setdefault(tuple(logins.items()), logins)
 
     def read_pods(self, controllers: set[Name]) -> None:
         others: dict[Template, None] = {}

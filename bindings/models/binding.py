@@ -12,11 +12,31 @@ def default_account() -> list[str]:
     return ["default"]
 
 
+class AccountList(models.TextChoices):
+    """The lists of a ServiceAccount that can refer to a Secret."""
+
+    PULL = "imagePullSecrets"
+    MOUNTABLE = "secrets"
+
+
+class Access(models.TextChoices):
+    PULL = "pull"
+    # Pull as well.
+    PUSH = "push"
+
+
+def pull_list() -> list[str]:
+    return [AccountList.PULL.value]
+
+
 class PullSecretBinding(Record):
     registries = models.JSONField(default=list, blank=True, help_text="Their logins are merged into one Secret.")
-    harbor_server = models.CharField(max_length=63, blank=True, help_text="Mint pull-only robots on this server.")
+    harbor_server = models.CharField(max_length=63, blank=True, help_text="Mint robots on this server.")
     harbor_projects = models.JSONField(
         default=list, blank=True, help_text="Project names, which may contain {namespace} and {cluster}."
+    )
+    harbor_access = models.CharField(
+        max_length=8, default="pull", db_default="pull", help_text="With push, its robots can also push and move tags."
     )
     create_projects = models.BooleanField(default=False, help_text="Create those that are missing, as private.")
     delete_projects = models.BooleanField(
@@ -33,8 +53,16 @@ class PullSecretBinding(Record):
         default=default_account, blank=True, help_text="Names or globs of the accounts to link. Empty links none."
     )
     create_service_accounts = models.BooleanField(default=False, help_text="Create the accounts named in full.")
+    link_as = models.JSONField(
+        default=pull_list,
+        db_default=pull_list(),
+        blank=True,
+        help_text="The accounts' lists that get the reference: imagePullSecrets, secrets (for Tekton), or both.",
+    )
     secret_name = models.CharField(max_length=253, blank=True, help_text="The binding's name, if left empty.")
-    secret_type = models.CharField(max_length=16, default="dockerconfigjson")
+    secret_type = models.CharField(
+        max_length=63, default="dockerconfigjson", help_text="Pods can pull only with dockerconfigjson or dockercfg."
+    )
     secret_labels = models.JSONField(default=dict, blank=True, help_text="Put on each Secret.")
     secret_annotations = models.JSONField(default=dict, blank=True, help_text="Put on each Secret.")
     when = models.JSONField(

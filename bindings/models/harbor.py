@@ -3,7 +3,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
-from bindings.models.binding import PullSecretBinding
+from bindings.models.binding import Access, PullSecretBinding
 from controlplane.models import Cluster, Internal, Phase, Record
 from controlplane.models.encrypted import EncryptedField
 
@@ -74,6 +74,7 @@ class Robot(models.Model):
     url = models.TextField(blank=True, default="", db_default="")
     project = models.CharField(max_length=255)
     project_id = models.BigIntegerField()
+    access = models.CharField(max_length=8, choices=Access, default="pull", db_default="pull")
     # The part of its name that we chose. Harbor puts a prefix and the project before it.
     name = models.CharField(max_length=255, unique=True)
     life = models.CharField(max_length=16, choices=Life, default=Life.MINTING)
@@ -107,6 +108,11 @@ class Robot(models.Model):
 
     def __str__(self) -> str:
         return f"{self.project}+{self.name}"
+
+    @property
+    def actions(self) -> tuple[str, ...]:
+        """What it may do to its project's repositories."""
+        return ("pull", "push") if self.access == Access.PUSH else ("pull",)
 
     def has_moved(self, url: str) -> bool:
         """Whether its server now has another URL, at which nobody has seen this robot."""

@@ -41,6 +41,7 @@ class TargetReason(StrEnum):
     SECRET_TERMINATING = "SecretTerminating"
     STALE = "Stale"
     SUSPENDED = "Suspended"
+    TOO_MANY_LOGINS = "TooManyLogins"
 
 
 class BindingReason(StrEnum):

@@ -30,9 +30,9 @@ class AccountDiff:
         for name in sorted({name for one in makers for name in one.binding.accounts.names if name not in accounts}):
             if creators := [one for one in makers if one.creates(name)]:
                 linking = (one for one in self._served[""] if one.binding.accounts.matches(name))
-                edits = [Edit(Action.LINK, one.name, self.secrets.subject(*one.key)) for one in linking]
-                waiting = [self.secrets.subject(*one.key) for one in creators if one.account]
-                yield self._link(name, None, edits, creators, waiting)
+                subject = self.secrets.subject
+                edits = [Edit(Action.LINK, key, subject(*one.key)) for one in linking for key in one.references]
+                yield self._link(name, None, edits, creators, [subject(*one.key) for one in creators])
 
     def _may_create(self, wanted: WantedSecret) -> bool:
         """A per-account Secret needs its account first. A shared Secret comes before the accounts that use it."""
@@ -44,24 +44,21 @@ class AccountDiff:
         return [*shared, *self._served.get(account.name, ())]
 
     def _update(self, account: Account) -> Change | None:
-        wanted = {
-            prefix + one.name: one
-            for one in self._used_by(account)
-            for prefix in (("", MOUNTABLE) if one.mountable else ("",))
-        }
-        edits = list(self._edits(account, wanted))
+        used = self._used_by(account)
+        edits = list(self._edits(account, {key: one for one in used for key in one.references}))
         creator = self.decisions.acting(account.creator) if account.creator else None
         if (
             creator is None
-            or any(one.binding.name == account.creator for one in wanted.values())
+            or any(one.binding.name == account.creator for one in used)
             or self.secrets.is_blocked(account.creator, creator.binding.secret_for(account.name))
         ):
             return self._link(account.name, account, edits) if edits else None
         # The binding that created this account is done with it. The account stays if anything else uses it.
         subject, removed = self.secrets.subject(account.creator), {e.secret for e in edits if e.action is Action.UNLINK}
         listed = {*account.references, *(MOUNTABLE + entry.get("name", "") for entry in account.mountable)}
-        if creator.mode is Mode.RELEASE or wanted or account.customised or listed - removed:
-            heirs = [one for one in wanted.values() if one.inherits(account.name)]
+        heirs = [one for one in used if one.inherits(account.name)]
+        needed = heirs or any(one.references or one.account for one in used)
+        if creator.mode is Mode.RELEASE or needed or account.customised or listed - removed:
             return self._link(account.name, account, edits, heirs, [subject])
         return changes.delete(self._feed, creator.cause, subject, account)
 
@@ -69,7 +66,7 @@ class AccountDiff:
         secrets = self.secrets
         for key, one in wanted.items():
             noted = account.links.get(key)
-            inherited = (noted is not None or key in secrets.adopted) and noted != one.binding.name
+            inherited = (noted is not None or one.name in secrets.adopted) and noted != one.binding.name
             if not account.lists(key) or inherited:
                 yield Edit(Action.LINK, key, secrets.subject(*one.key))
         for key, binding in account.links.items():

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from bindings.planner.desired import MANAGED_KEYS, Binding, Content, WantedSecret
+from bindings.planner.desired import MANAGED_KEYS, Content, WantedSecret
 from bindings.planner.logins import describe_change, describe_keys, other_spellings, servers_losing
 from bindings.planner.observed import OWNERSHIP_LABELS, Secret
 from bindings.planner.owners import MARKS, warn_of_owners
@@ -16,10 +16,11 @@ from controlplane.models.event import Action
 
 # Marks a Secret that was taken over. The references to it then count as ours as well.
 ADOPTED = "pullplane/adopted"
+PARTS = ("labels", "annotations")
 
 
 def body_of(wanted: WantedSecret, content: Content) -> dict[str, Any]:
-    return {"metadata": wanted.binding.metadata, "type": wanted.shape.type, **content.patch}
+    return {"metadata": metadata_of(wanted, content), "type": wanted.shape.type, **content.patch}
 
 
 def create(feed: Feed[Secret], wanted: WantedSecret, content: Content, subject: Subject) -> Change:
@@ -31,19 +32,26 @@ def update(
     feed: Feed[Secret], wanted: WantedSecret, content: Content, subject: Subject, found: Secret
 ) -> Change | None:
     """None if the Secret is as it should be."""
-    metadata, retyped = _metadata_patch(wanted.binding, found), found.type != wanted.shape.type
-    if not retyped and found.contents.digest == content.digest:
+    metadata, retyped = _metadata_patch(wanted, content, found), found.type != wanted.shape.type
+    former = found.contents.former_shapes(wanted.shape)
+    if not retyped and not former and content.digest in found.contents.digests:
         if not metadata:
             return None
         # An immutable Secret's labels and annotations can be patched too.
         why, patch = "its labels or annotations differ", {"metadata": metadata}
         return Patch(action=Action.UPDATE, why=why, subjects=(subject,), patch=patch, **about(feed, found))
     logins = describe_change(found.contents.logins, content.logins, adopting=False, minted=wanted.credentials)
-    if ADOPTED not in found.annotations:
+    if ADOPTED not in found.annotations and wanted.shape.pulls:
         logins = [*logins, *describe_keys(other_spellings(found.contents.keys, content.servers), "goes")]
     removes = servers_losing(found.contents.logins, content.logins, wanted.credentials)
+    if any(shape.pulls for shape in former) and not wanted.shape.pulls:
+        logins, removes = ["pods can no longer pull with it", *logins], tuple(sorted(found.contents.servers))
+    if former and not retyped:
+        logins = [f"it changes from {former[0].name} to {wanted.shape.name}", *logins]
+    data_patch = _data_patch(wanted, content, found)
     if retyped or found.immutable:
-        data = dict.fromkeys(key for shape in SHAPES.values() for key in shape.keys) | content.patch["data"]
+        pull_keys = (key for shape in SHAPES.values() if shape.pulls for key in shape.keys)
+        data = dict.fromkeys(pull_keys) | data_patch["data"]
         return Replace(
             action=Action.REPLACE,
             why="; ".join(["its type changes" if retyped else "it is immutable, and its content differs", *logins]),
@@ -54,21 +62,43 @@ def update(
             **about(feed, found),
         )
     why = "; ".join(logins) or "its content differs"
-    patch = {"metadata": metadata, **content.patch} if metadata else content.patch
+    patch = {"metadata": metadata, **data_patch} if metadata else data_patch
     return Patch(action=Action.UPDATE, why=why, subjects=(subject,), patch=patch, removes=removes, **about(feed, found))
 
 
-def _metadata_patch(binding: Binding, found: Secret) -> dict[str, Any]:
-    patch = {}
-    managed = _managed_keys(found)
-    for part, present in ("labels", found.labels), ("annotations", found.annotations):
-        wanted = binding.metadata[part]
-        edits: dict[str, str | None] = {key: value for key, value in wanted.items() if present.get(key) != value}
-        if managed:
-            edits |= {key: None for key in managed[part] if key in present and key not in wanted}
-        if edits:
+def _data_patch(wanted: WantedSecret, content: Content, found: Secret) -> dict[str, Any]:
+    """Sets the data, and removes the keys of a former shape, which may hold a login. Keys that others added stay."""
+    former = [key for shape in found.contents.former_shapes(wanted.shape) for key in shape.keys]
+    return {"data": dict.fromkeys(former) | content.patch["data"]} if former else content.patch
+
+
+def metadata_of(wanted: WantedSecret, content: Content) -> dict[str, Any]:
+    """The binding's labels and annotations, and those that the Secret's shape needs."""
+    return wanted.binding.metadata_with(content.marks) if content.marks else wanted.binding.metadata
+
+
+def _metadata_patch(wanted: WantedSecret, content: Content, found: Secret) -> dict[str, Any]:
+    """Only what differs, so empty for a Secret that is as it should be."""
+    patch, ours, stale = {}, metadata_of(wanted, content), stale_marks(wanted, content, found)
+    for part, present in zip(PARTS, (found.labels, found.annotations), strict=True):
+        if edits := {key: value for key, value in ours[part].items() if present.get(key) != value} | stale[part]:
             patch[part] = edits
     return patch
+
+
+def stale_marks(wanted: WantedSecret, content: Content, found: Secret | None) -> dict[str, dict[str, None]]:
+    """As a patch: the keys to remove, which came from the binding or belong to a shape, and are no longer wanted."""
+    stale: dict[str, dict[str, None]] = {part: {} for part in PARTS}
+    if found is None:
+        return stale
+    shapes = (wanted.shape, *found.contents.former_shapes(wanted.shape))
+    prefixes, managed = tuple(prefix for shape in shapes for prefix in shape.own_marks), _managed_keys(found)
+    if prefixes or managed:
+        ours = metadata_of(wanted, content)
+        for part, present in zip(PARTS, (found.labels, found.annotations), strict=True):
+            unwanted = (key for key in present if key not in ours[part])
+            stale[part] = {key: None for key in unwanted if key.startswith(prefixes) or key in managed.get(part, ())}
+    return stale
 
 
 def _managed_keys(found: Secret) -> Mapping[str, list[str]]:
@@ -76,7 +106,7 @@ def _managed_keys(found: Secret) -> Mapping[str, list[str]]:
         return {}
     try:
         keys = json.loads(found.annotations[MANAGED_KEYS])
-        labels, annotations = ([str(key) for key in keys[part]] for part in ("labels", "annotations"))
+        labels, annotations = ([str(key) for key in keys[part]] for part in PARTS)
     except (ValueError, KeyError, TypeError, RecursionError):
         labels, annotations = [], []
     return {"labels": labels, "annotations": [*annotations, MANAGED_KEYS]}
@@ -84,11 +114,12 @@ def _managed_keys(found: Secret) -> Mapping[str, list[str]]:
 
 def adopt(feed: Feed[Secret], wanted: WantedSecret, content: Content, subject: Subject, found: Secret) -> Change:
     metadata: dict[str, Any] = {"ownerReferences": None}
+    ours, stale = metadata_of(wanted, content), stale_marks(wanted, content, found)
     for part, present in ("labels", found.labels), ("annotations", found.annotations):
         theirs = dict.fromkeys(key for key in present if key.startswith(MARKS))
-        metadata[part] = theirs | wanted.binding.metadata[part]
+        metadata[part] = theirs | stale[part] | ours[part]
     metadata["annotations"][ADOPTED] = "true"
-    patch = {"metadata": metadata, **content.patch}
+    patch = {"metadata": metadata, **_data_patch(wanted, content, found)}
     logins = describe_change(found.contents.logins, content.logins, adopting=True)
     kept = describe_keys(other_spellings(found.contents.keys, content.servers), "is kept in this Secret only")
     why = "; ".join([*logins, *kept, *warn_of_owners(found)])

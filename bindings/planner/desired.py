@@ -7,11 +7,13 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
+from bindings.models.binding import AccountList
 from bindings.models.states import TargetReason
 from bindings.planner.coverage import Coverage
 from bindings.planner.known import KnownLogins
 from bindings.planner.observed import (
     BINDING,
+    MOUNTABLE,
     Account,
     LoginDigest,
     NamespaceState,
@@ -26,7 +28,7 @@ from controlplane.engine.plan import Failure
 from controlplane.engine.writer import ObjectChange
 from controlplane.kube import Observed, Patterns, digest_of, marks
 
-# Lists the labels and annotations that came from the binding, so that one which the binding drops can be taken off.
+# Lists the labels and annotations that came from the binding or its shape, so that one which is dropped is taken off.
 MANAGED_KEYS = "pullplane/managed-keys"
 
 
@@ -40,11 +42,15 @@ class Content:
     servers: frozenset[str]
     logins: frozenset[LoginDigest] = field(repr=False)
     by_server: Mapping[str, Login] = field(repr=False)
+    # The labels and annotations that its shape needs.
+    marks: Mapping[str, Mapping[str, str]]
 
     @classmethod
     def of(cls, shape: Shape, logins: Mapping[str, Login], kept_keys: Mapping[str, str] | None = None) -> Self:
+        logins = shape.fit(logins)
         data = shape.render_keeping(logins, kept_keys) if kept_keys else shape.render(logins)
-        return cls({"data": data}, digest_of_data(shape, data), frozenset(logins), digest_logins(logins), logins)
+        digest, its_marks = digest_of_data(shape, data), shape.marks(list(logins))
+        return cls({"data": data}, digest, frozenset(logins), digest_logins(logins), logins, its_marks)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,14 @@ class Unavailable:
     # This same pass mints the credential that is missing.
     minting: bool = False
     withdrawn: bool = False
+
+
+def content_for(shape: Shape, logins: Mapping[str, Login]) -> Content | Unavailable:
+    """Saving refuses too many logins. A Secret under a former name can still have a shape with no room for them."""
+    if shape.one_login and len(set(logins.values())) > 1:
+        message = f"A Secret of secret_type {shape.name} holds one login. Use a binding for each."
+        return Unavailable(TargetReason.TOO_MANY_LOGINS, message)
+    return Content.of(shape, logins)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,6 +108,13 @@ class WantedSecret(NamedTuple):
     def key(self) -> TargetKey:
         return self.binding.name, self.name
 
+    @property
+    def references(self) -> list[str]:
+        """What its accounts must list, as keys of our annotation of links."""
+        lists = self.binding.link_as
+        pull = [self.name] if self.shape.pulls and AccountList.PULL in lists else []
+        return [*pull, MOUNTABLE + self.name] if self.mountable or AccountList.MOUNTABLE in lists else pull
+
     def creates(self, account: str) -> bool:
         return self.account in ("", account) and self.binding.creates(account)
 
@@ -119,7 +140,7 @@ class Supply:
         if isinstance(self.logins, Unavailable):
             return wanted._replace(content=self.logins)
         if wanted.shape not in self._rendered:
-            self._rendered[wanted.shape] = Content.of(wanted.shape, self.logins)
+            self._rendered[wanted.shape] = content_for(wanted.shape, self.logins)
         return wanted._replace(content=self._rendered[wanted.shape])
 
     def holds_revoked(self, binding: "Binding", state: NamespaceState) -> bool:
@@ -127,7 +148,7 @@ class Supply:
         return False
 
     @cached_property
-    def _rendered(self) -> dict[Any, Content]:
+    def _rendered(self) -> dict[Any, Content | Unavailable]:
         return {}
 
 
@@ -165,6 +186,7 @@ class Binding:
     rotating: bool = False
     accounts: Patterns = field(default_factory=Patterns)
     create_accounts: bool = False
+    link_as: tuple[str, ...] = (AccountList.PULL,)
     secret_name: str = ""
     shape: Shape = SHAPES["dockerconfigjson"]
     extra_labels: Mapping[str, str] = field(default_factory=dict)
@@ -172,6 +194,10 @@ class Binding:
     adopt: bool = False
     # The UIDs of single Secrets that someone has asked it to adopt.
     adoptions: frozenset[str] = frozenset()
+
+    @property
+    def serves_pulls(self) -> bool:
+        return self.shape.pulls and AccountList.PULL in self.link_as
 
     def secret_names(self, accounts: Mapping[str, Account]) -> list[tuple[str, str]]:
         """Each Secret that it wants, with its account. An account that is named in full counts before it exists."""
@@ -203,12 +229,15 @@ class Binding:
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
-        """The labels and annotations of each of its Secrets."""
-        annotations = dict(self.extra_annotations)
-        if self.extra_labels or self.extra_annotations:
-            keys = {"labels": sorted(self.extra_labels), "annotations": sorted(self.extra_annotations)}
-            annotations[MANAGED_KEYS] = json.dumps(keys)
-        return {"labels": {**self.extra_labels, **self.ownership}, "annotations": annotations}
+        """The labels and annotations of each of its Secrets, if their shape needs none."""
+        return self.metadata_with({})
+
+    def metadata_with(self, of_shape: Mapping[str, Mapping[str, str]]) -> dict[str, Any]:
+        labels = {**of_shape.get("labels", {}), **self.extra_labels}
+        annotations = {**of_shape.get("annotations", {}), **self.extra_annotations}
+        if labels or annotations:
+            annotations[MANAGED_KEYS] = json.dumps({"labels": sorted(labels), "annotations": sorted(annotations)})
+        return {"labels": labels | self.ownership, "annotations": annotations}
 
 
 def per_account_name(secret_name: str, account: str) -> str:

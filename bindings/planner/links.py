@@ -51,11 +51,12 @@ class Link(ObjectChange):
         note = self._note(links, released=disowning and not self.creators)
         metadata: dict[str, Any] = {"annotations": {links_annotation(self.installation): note}}
         body = {"metadata": metadata, **{name: entries or None for name, entries in lists.items()}}
+        served = {subject.record for subject in writer.subjects}
         if self.found:
             if disowning:
                 metadata["labels"] = self.creators[0].ownership if self.creators else dict.fromkeys(OWNERSHIP_LABELS)
             stored = writer.patch(self.feed, self.found, body, {"metadata": metadata})
-        elif owners := [one for one in self.creators if one.name in links.values() or one.supply.per_account]:
+        elif owners := [one for one in self.creators if one.name in served or one.supply.per_account]:
             metadata["labels"] = owners[0].ownership
             whole = named(self.feed.resource, self.namespace, self.name, body)
             stored = writer.create(self.feed, whole, {"metadata": metadata})

@@ -6,6 +6,7 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from bindings.planner.observed import LoginDigest
 from bindings.registry.addresses import covers, unserved_keys
+from bindings.shapes.base import NO_SERVER
 from controlplane.documents import quoted
 
 Logins = frozenset[LoginDigest]
@@ -49,7 +50,7 @@ def servers_losing(old: Logins, new: Logins, minted: frozenset[str] = frozenset(
 
 
 def _successor(before: LoginDigest, new: Logins) -> LoginDigest | None:
-    covering = (one for one in new if covers(one.server, before.server))
+    covering = (one for one in new if before.server == NO_SERVER or covers(one.server, before.server))
     return max(covering, key=lambda one: (one.server == before.server, len(one.server), one), default=None)
 
 
@@ -68,7 +69,7 @@ def _user(name: str, hidden: Container[str]) -> str:
 
 
 def _same(one: str, other: str) -> bool:
-    return covers(one, other) and covers(other, one)
+    return NO_SERVER in (one, other) or (covers(one, other) and covers(other, one))
 
 
 def _listed(servers: Iterable[str]) -> str:

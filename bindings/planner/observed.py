@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from bindings.registry import usernames
-from bindings.registry.dockerconfig import DockerConfig, Login
-from bindings.shapes import Shape, shape_of
+from bindings.registry.dockerconfig import Login
+from bindings.shapes import Shape, Shaped, shapes_in
 from controlplane.engine.feeds import Feed
 from controlplane.engine.namespaces import NAMESPACES_FEED, Namespace, is_ignored
-from controlplane.errors import InputError
 from controlplane.kube import EMPTY, SECRETS, SERVICE_ACCOUNTS, Observed, digest_of, identify, marks, shared
 
 BINDING = "pullplane/binding"
@@ -47,8 +46,9 @@ class LoginDigest(NamedTuple):
 class Contents(NamedTuple):
     """What a Secret's data holds. Secrets with equal data share one of these."""
 
-    shape: Shape | None = None
-    digest: bytes = b""
+    # The shapes that it has, usually one, and the `digest_of_data` of each.
+    shapes: tuple[Shape, ...] = ()
+    digests: frozenset[bytes] = frozenset()
     servers: frozenset[str] = frozenset()
     # The `credential_id` of each login.
     credentials: frozenset[str] = frozenset()
@@ -57,6 +57,15 @@ class Contents(NamedTuple):
     logins: frozenset[LoginDigest] = frozenset()
     # The Docker config's keys that have a login, as they are written.
     keys: frozenset[str] = frozenset()
+    data_keys: frozenset[str] = frozenset()
+
+    def former_shapes(self, wanted: Shape) -> tuple[Shape, ...]:
+        """The other shapes of which something must go, for the Secret to have only the wanted one."""
+        if wanted not in self.shapes:
+            return self.shapes
+        return tuple(
+            one for one in self.shapes if one is not wanted and self.data_keys.intersection(one.keys) - {*wanted.keys}
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,7 +184,7 @@ def digest_logins(logins: Mapping[str, Login]) -> frozenset[LoginDigest]:
 
 
 def digest_of_data(shape: Shape, data: Mapping[str, str]) -> bytes:
-    return digest_of(" ".join(data.get(key, "") for key in shape.keys))
+    return digest_of(" ".join(f"{key} {data.get(key, '')}" for key in shape.keys))
 
 
 def links_annotation(installation: str) -> str:
@@ -202,11 +211,11 @@ def feeds_for(installation: str) -> Feeds:
 
 def _secret(raw: Mapping[str, Any]) -> Secret:
     metadata, kind, data = raw["metadata"], raw.get("type", ""), raw.get("data") or EMPTY
-    contents, annotations = Contents(), metadata.get("annotations") or EMPTY
-    if shape := shape_of(kind, data):
-        contents = _contents(shape, *(data.get(key, "") for key in shape.keys))
-    elif kind == TOKEN_TYPE:
+    annotations = metadata.get("annotations") or EMPTY
+    if kind == TOKEN_TYPE:
         contents = Contents(token=base64.b64decode(data.get("token") or "").decode(errors="replace"))
+    else:
+        contents = _contents(shapes_in(kind, data, metadata.get("labels") or EMPTY, annotations), *data)
     return Secret(
         *identify(metadata),
         type=kind,
@@ -223,17 +232,19 @@ def _secret(raw: Mapping[str, Any]) -> Secret:
 
 
 @functools.lru_cache(maxsize=256)
-def _contents(shape: Shape, *values: str) -> Contents:
-    data = dict(zip(shape.keys, values, strict=True))
-    try:
-        config = shape.parse(data)
-    except InputError:
-        config = DockerConfig({})
-    logins, servers = config.logins.values(), frozenset([*config.logins, *config.unusable])
-    token = next((login.password for login in logins if login.username == TOKEN_USER), "")
-    credentials = frozenset(map(credential_id, logins))
-    digest, keys = digest_of_data(shape, data), frozenset(entry.key for entry in config.entries if entry.login)
-    return Contents(shape, digest, servers, credentials, token, digest_logins(config.logins), keys)
+def _contents(parts: tuple[Shaped, ...], *data_keys: str) -> Contents:
+    configs = [part.parse() for part in parts]
+    logins = [login for config in configs for login in config.logins.values()]
+    return Contents(
+        shapes=tuple(part.shape for part in parts),
+        digests=frozenset(digest_of_data(part.shape, part.data) for part in parts),
+        servers=frozenset(server for config in configs for server in (*config.logins, *config.unusable)),
+        credentials=frozenset(map(credential_id, logins)),
+        token=next((login.password for login in logins if login.username == TOKEN_USER), ""),
+        logins=frozenset(digest for config in configs for digest in digest_logins(config.logins)),
+        keys=frozenset(entry.key for config in configs for entry in config.entries if entry.login),
+        data_keys=frozenset(data_keys),
+    )
 
 
 def _account(installation: str, annotation: str, raw: Mapping[str, Any]) -> Account:

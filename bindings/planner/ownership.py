@@ -8,7 +8,7 @@ from bindings.models.states import State, TargetReason
 from bindings.planner.desired import Binding, Content, Unavailable, WantedSecret
 from bindings.planner.disposition import Cause, Decisions, Mode, has_lost_grant, holds_lost_credential
 from bindings.planner.observed import ACCOUNT_UID, BINDING, NamespaceState, Secret, TargetKey
-from bindings.registry.addresses import covers
+from bindings.shapes.base import NO_SERVER, OPAQUE
 from controlplane.documents import quoted
 from controlplane.engine.plan import Failure
 from controlplane.kube import marks
@@ -180,18 +180,21 @@ def _is_blocked(claim: Claim, state: NamespaceState) -> bool:
 
 def _is_usable(wanted: WantedSecret, found: Secret, state: NamespaceState) -> bool:
     """Whether its data and its references are as they should be, whatever became of its labels and annotations."""
-    if found.terminating or not isinstance(wanted.content, Content) or found.contents.digest != wanted.content.digest:
+    content = wanted.content
+    if found.terminating or not isinstance(content, Content) or content.digest not in found.contents.digests:
         return False
     accounts = state.accounts.values()
     users = (one for one in accounts if (one.name == wanted.account if wanted.account else wanted.binding.links(one)))
-    return all(one.lists(found.name) for one in users)
+    return all(one.lists(key) for one in users for key in wanted.references)
 
 
 def _under_former_name(key: TargetKey, successor: WantedSecret, decisions: Decisions) -> Iterator[WantedSecret]:
     """The Secret keeps its shape too, since a new type would mean deleting it. It is not kept after a lost grant."""
     binding, found = successor.binding, decisions.state.secrets[key[1]]
-    if found.contents.shape and not found.terminating and not holds_lost_credential(binding, decisions.state):
-        former = successor._replace(name=found.name, shape=found.contents.shape, renamed_to=successor.name)
+    shapes = found.contents.shapes
+    if shapes and not found.terminating and not holds_lost_credential(binding, decisions.state):
+        shape = successor.shape if successor.shape in shapes else shapes[0]
+        former = successor._replace(name=found.name, shape=shape, renamed_to=successor.name)
         yield binding.supply.fill(former, decisions.state, decisions.now)
 
 
@@ -219,17 +222,21 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
     found, content = state.secrets[wanted.name], wanted.content
     if not isinstance(content, Content) or found.terminating:
         return None
-    lost = sorted(one for one in found.contents.servers if not any(covers(ours, one) for ours in content.servers))
+    shape, theirs = wanted.shape, found.contents.servers - {NO_SERVER}
+    lost = sorted(one for one in theirs if not any(shape.serves(ours, one) for ours in content.servers))
     if found.name in state.followed:
         why = "a record follows it as its source. Exclude this namespace"
     elif found.labels.get(marks.INSTALLATION, state.installation) != state.installation:
         why = "another Pullplane installation manages it. Delete that binding with --orphan first"
-    elif found.type != wanted.shape.type:
+    elif found.type != shape.type:
         why = f"its type is {quoted(found.type)}. Change secret_type or secret_name"
+    elif shape.type == OPAQUE and found.contents.data_keys and shape not in found.contents.shapes:
+        why = f"its data is not that of secret_type {shape.name}. Change secret_type or secret_name"
     elif found.immutable:
         why = "it is immutable. Delete it, or choose another secret_name"
     elif lost:
-        why = f"its login for {', '.join(lost)[:300]} would be lost. Add a Registry for that"
+        fix = "Bind a Registry for just that, or change secret_name" if shape.one_login else "Add a Registry for that"
+        why = f"its login for {', '.join(lost)[:300]} would be lost. {fix}"
     else:
         return None
     return Failure(TargetReason.CANNOT_ADOPT, f"It cannot be adopted: {why}.")

@@ -137,7 +137,7 @@ class SecretDiff:
 
     def _conclude_served(self, wanted: WantedSecret, uid: str) -> None:
         self.served[wanted.name], binding = wanted, wanted.binding
-        named = () if wanted.account else binding.accounts.names
+        named = () if wanted.account or not wanted.references else binding.accounts.names
         if wanted.fault:
             self._conclude(wanted, State.ERROR, *wanted.fault, uid)
         elif missing := sorted(name for name in named if name not in self.state.accounts and not binding.creates(name)):
@@ -155,7 +155,7 @@ class SecretDiff:
     def _opted_out(self, wanted: WantedSecret) -> str:
         """Names the accounts that a shared Secret is meant for, if every one of them has opted out."""
         accounts, patterns = self.state.accounts, wanted.binding.accounts
-        if wanted.account or not any(account.ignored for account in accounts.values()):
+        if wanted.account or not wanted.references or not any(account.ignored for account in accounts.values()):
             return ""
         meant = sorted(filter(patterns.matches, accounts))
         created = any(wanted.binding.creates(name) for name in patterns.names - accounts.keys())

@@ -149,7 +149,7 @@ class Diagnosis:
 
     @cached_property
     def _bindings(self) -> list[PullSecretBinding]:
-        meant = self.pull.context.bindings_for(self.image)
+        meant = (one for one in self.pull.context.bindings_for(self.image) if self.pull.may_use(one[0]))
         return [binding for binding, keys in meant if self._serves(keys) or self._adopted_a_key(binding)]
 
     def _adopted_a_key(self, binding: PullSecretBinding) -> bool:

@@ -33,7 +33,7 @@ class Summary:
 
 def can_have_policy(binding: Binding) -> bool:
     """A policy cannot see whether a `when` holds."""
-    return bool(binding.accounts) and binding.when is None
+    return bool(binding.accounts) and binding.serves_pulls and binding.when is None
 
 
 def plan(

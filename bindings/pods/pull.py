@@ -15,6 +15,8 @@ from bindings.pods.reasons import Outcome
 from bindings.pods.secrets import Logins
 from bindings.records.bindings import BINDINGS
 from bindings.records.registries import REGISTRIES
+from bindings.scope.shaping import serves_pulls
+from bindings.shapes import SHAPES
 from controlplane.access.actor import Actor
 from controlplane.engine.namespaces import Namespace
 from controlplane.kube import Patterns
@@ -31,12 +33,15 @@ class PodAccount(NamedTuple):
     ignored: bool
     # Our admission policies add nothing to its pods.
     exempt: bool
+    # The names in its `secrets`, which no pull uses.
+    mountable: tuple[str, ...] = ()
 
 
 def read_account(installation: str, raw: Json) -> PodAccount:
     account = feeds_for(installation).accounts.parse(raw)
     assert account
-    return PodAccount(account.references, account.ignored, exempt_account(raw) is not None)
+    mountable = tuple(entry.get("name", "") for entry in account.mountable)
+    return PodAccount(account.references, account.ignored, exempt_account(raw) is not None, mountable)
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,13 @@ class Pull:
         if binding.pk not in self._uncovered:
             self._uncovered[binding.pk] = self.context.why_uncovered(binding, self.namespace)
         return self._uncovered[binding.pk]
+
+    def may_use(self, binding: PullSecretBinding) -> bool:
+        """A binding that gives pods no Secret bears on a pull only if the pod names a usable one of its own accord."""
+        if serves_pulls(binding):
+            return True
+        secret = secret_name_of(binding, self.account_name, self.catalog)
+        return SHAPES[binding.secret_type].pulls and secret in self.references
 
     def is_named_by(self, binding: PullSecretBinding) -> bool:
         return Patterns.of(binding.service_accounts).matches(self.account_name)

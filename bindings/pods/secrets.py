@@ -62,5 +62,8 @@ class PullSecrets:
             return PullReason.SECRET_UNDECODABLE, message, "Repair it, or take the reference away."
         if logins is None:
             message = f"The Secret {name} has the type {quoted(kind)}, which the kubelet passes over."
-            return PullReason.SECRET_WRONG_TYPE, message, "Make it anew as kubernetes.io/dockerconfigjson."
+            fix = "Make it anew as kubernetes.io/dockerconfigjson."
+            if marks.INSTALLATION in (raw["metadata"].get("labels") or ()):
+                fix = "Take the reference away, and use the Secret of a binding with secret_type: dockerconfigjson."
+            return PullReason.SECRET_WRONG_TYPE, message, fix
         return logins

@@ -34,7 +34,7 @@ class StuckPodReconciler(Reconciler[TriageInputs]):
         bindings = catalog.all(PullSecretBinding)
         every = load_bindings(cluster, catalog).dispositions.values()
         active = [one.binding for one in every if one.mode is Mode.DELIVER and not one.suspended]
-        keyed = [(binding, keys_of(bindings[binding.name], catalog)) for binding in active]
+        keyed = [(binding, keys_of(bindings[binding.name], catalog)) for binding in active if binding.serves_pulls]
         if not keyed and not StuckPod.objects.filter(cluster=cluster.pk, evicted_at=None).exists():
             return None
         return TriageInputs(catalog.installation, cluster.name, cluster.pk, cluster.restart_stuck_pods, keyed)

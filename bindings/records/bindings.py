@@ -23,7 +23,8 @@ from bindings.models import (
     Robot,
     State,
 )
-from bindings.records import rotating, self_service, spreading
+from bindings.models.binding import Access, AccountList
+from bindings.records import rotating, self_service, shaping, spreading
 from bindings.scope.coverage import selects_cluster
 from bindings.scope.registries import per_account_registry, shared_key
 from bindings.scope.when import When
@@ -38,7 +39,7 @@ from controlplane.records import fields
 from controlplane.records.kinds import Draft, RecordKind, Rotation, titled
 from controlplane.records.waits import Wait
 
-HARBOR_ONLY = ("harbor_projects", "create_projects", "delete_projects", "rotate_every", "overlap")
+HARBOR_ONLY = ("harbor_projects", "harbor_access", "create_projects", "delete_projects", "rotate_every", "overlap")
 
 
 def check_own_key(key: str) -> None:
@@ -68,12 +69,14 @@ class BindingKind(RecordKind[PullSecretBinding]):
     narrowing = (
         *("clusters", "cluster_selector", "namespaces", "namespace_selector", "exclude_namespaces", "service_accounts"),
         *("registries", "harbor_server", "harbor_projects", "secret_name", "when", "suspended", "team"),
+        *("harbor_access", "secret_type", "link_as"),
     )
     deletions = (Deletion.ORPHAN,)
     fields = (
         fields.References("registries", names.check_dns_label, to="Registry"),
         fields.Reference("harbor_server", names.check_dns_label, to="HarborServer"),
         fields.TextList("harbor_projects", check_template),
+        fields.Choice("harbor_access", Access.values),
         fields.Flag("create_projects"),
         fields.Flag("delete_projects"),
         fields.Duration("rotate_every", minimum="1s"),
@@ -85,6 +88,7 @@ class BindingKind(RecordKind[PullSecretBinding]):
         fields.TextList("exclude_namespaces", check_namespace_pattern),
         fields.TextList("service_accounts", names.check_pattern),
         fields.Flag("create_service_accounts"),
+        fields.TextList("link_as", fields.Choice("link_as", AccountList.values).parse),
         fields.Text("secret_name", names.check_dns_subdomain),
         fields.Choice("secret_type", tuple(SHAPES)),
         fields.TextMap("secret_labels", check_own_key, names.check_label_value),
@@ -105,7 +109,8 @@ class BindingKind(RecordKind[PullSecretBinding]):
         return self.rows().filter(team__in=actor.teams)
 
     def why_staff_only(self, row: PullSecretBinding) -> str:
-        held = ", ".join(self_service.staff_only_fields(row))
+        named = self_service.staff_only_fields(row)
+        held = ", ".join(f"{name} {row.secret_type}" if name == "secret_type" else name for name in named)
         return f"{row.name} has {held}, so only platform staff can change or delete it." if held else ""
 
     def may_name(self, actor: Actor, name: str) -> bool:
@@ -124,6 +129,7 @@ class BindingKind(RecordKind[PullSecretBinding]):
             draft.refuse("registries", "Name at least one Registry, or a harbor_server.")
         elif clash := shared_key(binding, catalog):
             draft.refuse("registries", clash)
+        shaping.check(draft, catalog)
         if not (binding.namespaces or binding.namespace_selector):
             draft.refuse("namespaces", 'Give namespaces, namespace_selector or both. ["*"] is every namespace.')
         if not binding.clusters:

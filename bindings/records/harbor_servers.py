@@ -12,6 +12,7 @@ from bindings.harbor.client import HarborReason
 from bindings.harbor.names import normalize_url
 from bindings.models import HarborServer, Robot
 from bindings.registry.addresses import normalize_server
+from bindings.scope.grants import harbor_grants
 from bindings.sources.followed import SecretPath, guard_following, source_referents
 from bindings.sources.password import validate_login
 from controlplane.access.actor import Actor
@@ -49,7 +50,7 @@ class HarborServerKind(RecordKind[HarborServer]):
 
     def for_members(self, actor: Actor) -> QuerySet[Any]:
         return self.rows().filter(
-            name__in=[grant.partition("/")[0] for team in actor.teams.values() for grant in team.harbor_projects]
+            name__in=[grant.partition("/")[0] for team in actor.teams.values() for grant in harbor_grants(team)]
         )
 
     def validate(self, draft: Draft[HarborServer], catalog: Catalog) -> None:

@@ -14,6 +14,7 @@ from bindings.registry import usernames
 from bindings.registry.addresses import covers, normalize_server, parse_image
 from bindings.registry.dockerconfig import Login
 from bindings.scope.registries import shared_key
+from bindings.scope.shaping import why_unfit
 from bindings.sources import SOURCES
 from bindings.sources.chores import life_cycle_of
 from bindings.sources.versioning import note_login, versioned_login
@@ -82,7 +83,9 @@ class RegistryKind(RecordKind[Registry]):
         if registry.check_image and registry.server:
             self._check_image_host(draft)
         for binding in catalog.all(PullSecretBinding).values():
-            if registry.name in binding.registries and (clash := shared_key(binding, catalog)):
+            if registry.name not in binding.registries:
+                continue
+            if clash := shared_key(binding, catalog) or why_unfit(binding, catalog):
                 draft.refuse("server", f"The binding {binding.name} could not hold it: {clash}")
 
     def _check_image_host(self, draft: Draft[Registry]) -> None:

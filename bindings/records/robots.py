@@ -23,6 +23,7 @@ class RobotKind(Kind):
         "project": "project",
         "harbor_server": "server__name",
         "state": "state",
+        "access": "access",
     }
 
     def rows(self) -> models.QuerySet[Any]:

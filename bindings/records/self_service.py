@@ -2,6 +2,7 @@
 
 from bindings.models import PullSecretBinding
 from bindings.scope.grants import missing_grants, ungranted_globs
+from bindings.shapes import SHAPES
 from controlplane.access.actor import Actor
 from controlplane.access.scope import TeamScope
 from controlplane.kube import Patterns
@@ -13,7 +14,8 @@ STAFF_ONLY = ("adopt", "delete_projects", "secret_labels", "secret_annotations")
 
 def staff_only_fields(binding: PullSecretBinding) -> list[str]:
     general = ["when"] if isinstance(binding.when, dict) else []
-    return [name for name in STAFF_ONLY if getattr(binding, name)] + general
+    shape = ["secret_type"] if SHAPES[binding.secret_type].staff_only else []
+    return [name for name in STAFF_ONLY if getattr(binding, name)] + general + shape
 
 
 def has_own_prefix(actor: Actor, name: str) -> bool:
@@ -51,7 +53,7 @@ def check(draft: Draft[PullSecretBinding], catalog: Catalog) -> None:
 def _check_member(draft: Draft[PullSecretBinding]) -> None:
     binding, teams = draft.record, draft.actor.teams
     for name in staff_only_fields(binding):
-        what = "This form of when" if name == "when" else "This"
+        what = {"when": "This form of when", "secret_type": binding.secret_type}.get(name, "This")
         draft.forbid(name, f"{what} is for platform staff. Leave it out, or ask them.")
     if draft.stored:
         if "team" not in draft.given:

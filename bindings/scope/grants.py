@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bindings.models import PullSecretBinding
+from bindings.models.binding import Access
 from bindings.scope.overlap import outside
 from controlplane.access.scope import TeamScope
 from controlplane.errors import InputError
@@ -22,6 +23,7 @@ def check_project_grant(text: str) -> None:
 GRANTS = (
     fields.References("registries", check_dns_label, to="Registry"),
     fields.TextList("harbor_projects", check_project_grant),
+    fields.TextList("harbor_push_projects", check_project_grant),
 )
 
 
@@ -35,14 +37,21 @@ def granted_registries(binding: PullSecretBinding, catalog: Catalog) -> list[str
     return [name for name in binding.registries if team is None or name in team.registries]
 
 
-def project_grants(team: Team, server: str) -> Patterns:
-    return Patterns.of(grant.partition("/")[2] for grant in team.harbor_projects if grant.startswith(f"{server}/"))
+def harbor_grants(team: Team, access: str = Access.PULL) -> list[str]:
+    """A grant to push lets the team pull too."""
+    return [*team.harbor_push_projects, *(team.harbor_projects if access == Access.PULL else ())]
+
+
+def project_grants(team: Team, server: str, access: str) -> Patterns:
+    return Patterns.of(
+        grant.partition("/")[2] for grant in harbor_grants(team, access) if grant.startswith(f"{server}/")
+    )
 
 
 def granted_server(binding: PullSecretBinding, catalog: Catalog) -> str:
-    """The binding's Harbor server, unless its team has no project there."""
-    team = team_of(binding, catalog)
-    return binding.harbor_server if team is None or project_grants(team, binding.harbor_server) else ""
+    """The binding's Harbor server, unless its team has no project there with the access that it asks for."""
+    team, server = team_of(binding, catalog), binding.harbor_server
+    return server if team is None or project_grants(team, server, binding.harbor_access) else ""
 
 
 def missing_grants(binding: PullSecretBinding, team: Team) -> Iterator[tuple[str, str]]:
@@ -53,18 +62,24 @@ def missing_grants(binding: PullSecretBinding, team: Team) -> Iterator[tuple[str
         if name not in registries:
             yield "registries", f'{lacks} the Registry "{name}".'
     if binding.harbor_server:
-        granted = project_grants(team, binding.harbor_server)
-        if not granted:
-            yield "harbor_server", f'{lacks} any project of the Harbor server "{binding.harbor_server}".'
-        for project in binding.harbor_projects if granted else ():
-            if "{" not in project and not granted.matches(project):
-                yield "harbor_projects", f'{lacks} the Harbor project "{binding.harbor_server}/{project}".'
+        yield from _missing_projects(binding, team)
     for name in sorted(Patterns.of(binding.clusters).names):
         if not scope.clusters.matches(name):
             yield "clusters", f'{lacks} the cluster "{name}".'
     for name in sorted(Patterns.of(binding.namespaces).names):
         if not scope.may_own(name):
             yield "namespaces", f'{lacks} the namespace "{name}".'
+
+
+def _missing_projects(binding: PullSecretBinding, team: Team) -> Iterator[tuple[str, str]]:
+    server, pushes = binding.harbor_server, binding.harbor_access == Access.PUSH
+    lacks = f"The team {team.name} has no grant {'in harbor_push_projects for' if pushes else 'for'}"
+    granted = project_grants(team, server, binding.harbor_access)
+    if not granted:
+        yield "harbor_access" if pushes else "harbor_server", f'{lacks} any project of the Harbor server "{server}".'
+    for project in binding.harbor_projects if granted else ():
+        if "{" not in project and not granted.matches(project):
+            yield "harbor_projects", f'{lacks} the Harbor project "{server}/{project}".'
 
 
 def ungranted_globs(binding: PullSecretBinding, team: Team) -> Iterator[tuple[str, str]]:

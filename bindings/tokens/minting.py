@@ -9,7 +9,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from bindings.planner.changes import body_of
+from bindings.planner.changes import body_of, metadata_of, stale_marks
 from bindings.planner.desired import Content, MintingWrite, WantedSecret
 from bindings.planner.observed import ACCOUNT_UID, PULL_SECRET, TOKEN_TYPE, TOKEN_USER, Account, Secret
 from bindings.registry.dockerconfig import Login
@@ -54,24 +54,27 @@ class MintToken(MintingWrite):
         else:
             companion = self.wanted.companion or self._create_companion(writer, secret)
             token = self._await_token(writer, companion)
-        metadata = self._metadata({TOKEN_SECRET: companion})
-        writer.patch(self.feed, secret, {"metadata": metadata, **self.request.content(self.wanted, token).patch})
+        content = self.request.content(self.wanted, token)
+        metadata = self._metadata(content, {TOKEN_SECRET: companion})
+        writer.patch(self.feed, secret, {"metadata": metadata, **content.patch})
 
-    def _metadata(self, annotations: dict[str, Any]) -> Json:
-        ours, stamps = (
-            self.wanted.binding.metadata,
-            {ACCOUNT_UID: self.account.uid, MINTED_FOR: str(self.wanted.binding.revision)},
-        )
-        return {"labels": ours["labels"], "annotations": ours["annotations"] | stamps | annotations}
+    def _metadata(self, content: Content, annotations: dict[str, Any]) -> Json:
+        ours, stale = metadata_of(self.wanted, content), stale_marks(self.wanted, content, self.found)
+        stamps = {ACCOUNT_UID: self.account.uid, MINTED_FOR: str(self.wanted.binding.revision)}
+        return {
+            "labels": stale["labels"] | ours["labels"],
+            "annotations": stale["annotations"] | ours["annotations"] | stamps | annotations,
+        }
 
     def _ensure_secret(self, writer: Writer) -> Observed:
         # Replacing the Secret ends every token that is bound to it.
         if self.found and self.action is not Action.REPLACE:
             return self.found
         # With an owner, Kubernetes removes the Secret with its account even while Pullplane is down.
-        metadata = self._metadata({TOKEN_SECRET: None} if self.found else {})
+        empty = self.request.content(self.wanted, "")
+        metadata = self._metadata(empty, {TOKEN_SECRET: None} if self.found else {})
         metadata["ownerReferences"] = [_reference("ServiceAccount", self.account)]
-        content = body_of(self.wanted, self.request.content(self.wanted, "")) | {"metadata": metadata}
+        content = body_of(self.wanted, empty) | {"metadata": metadata}
         if self.found is None:
             return bare(writer.create(self.feed, named(SECRETS, self.namespace, self.name, content)))
         old: Json = writer.reread(self.feed, self.found) | {"data": {}}

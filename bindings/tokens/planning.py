@@ -82,7 +82,7 @@ class TokenSupply(Supply):
         if why:
             return self._mint(wanted, account, found, Action.MINT, why)
         content = self.request.content(wanted, (companion or found).contents.token)
-        if found.immutable and content.digest != found.contents.digest:
+        if found.immutable and content.digest not in found.contents.digests:
             return self._mint(wanted, account, found, Action.MINT, Why.UNPATCHABLE)
         return wanted._replace(content=content)
 
@@ -152,7 +152,7 @@ def _why_recreate(wanted: WantedSecret, account: Account, found: Secret, *, revo
     """A token is valid as long as its Secret's UID exists, so recreating the Secret is how a token is revoked."""
     if found.annotations.get(observed.ACCOUNT_UID, account.uid) != account.uid:
         return Why.NEW_ACCOUNT
-    if found.type != wanted.shape.type:
+    if found.type != wanted.shape.type or found.contents.former_shapes(wanted.shape):
         return Why.UNPATCHABLE
     return Why.REVOKED if revoked else None
 

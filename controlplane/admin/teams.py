@@ -29,4 +29,4 @@ class TeamAdmin(RecordAdmin):
         return f"{namespaces} in {clusters}" if namespaces and clusters else "Nothing"
 
     def may_use(self, team: Team) -> str:
-        return ", ".join(item for spec in grants() for item in getattr(team, spec.name)) or "Nothing"
+        return ", ".join(dict.fromkeys(item for spec in grants() for item in getattr(team, spec.name))) or "Nothing"

@@ -13,6 +13,9 @@ class Team(Record):
     namespace_selector = models.TextField(blank=True, help_text="A label selector. With namespaces, both must match.")
     registries = models.JSONField(default=list, blank=True, help_text="Members can read these credentials.")
     harbor_projects = models.JSONField(default=list, blank=True, help_text="server/glob, such as harbor/shop-*.")
+    harbor_push_projects = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="server/glob of the projects that it may also push to."
+    )
 
 
 class SelectedNamespace(Internal):
