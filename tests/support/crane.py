@@ -20,8 +20,12 @@ def crane_push(secret, image, tag):
 
 
 def _crane(secret, ca_pem, *arguments):
+    return crane(json.dumps({"auths": auths_of(secret)}), *arguments, ca_pem=ca_pem)
+
+
+def crane(config_json, *arguments, ca_pem=None):
     with tempfile.TemporaryDirectory() as home:
-        Path(home, "config.json").write_text(json.dumps({"auths": auths_of(secret)}))
+        Path(home, "config.json").write_text(config_json)
         environment = {"HOME": home, "DOCKER_CONFIG": home}
         if ca_pem:
             Path(home, "ca.crt").write_text(ca_pem)

@@ -15,6 +15,24 @@ def auths_of(secret):
     return json.loads(base64.b64decode(secret["data"][".dockerconfigjson"]))["auths"]
 
 
+def encoded(**values):
+    return {key: base64.b64encode(text.encode()).decode() for key, text in values.items()}
+
+
+def values_of(secret):
+    return {key: base64.b64decode(value).decode() for key, value in secret["data"].items()}
+
+
+def login_in(secret):
+    """The one login in a Secret of any shape, as its consumer reads it."""
+    values = values_of(secret)
+    if "password" in values:
+        return values["username"], values["password"]
+    auths = json.loads(values["config.json"])["auths"] if "config.json" in values else auths_of(secret)
+    (login,) = {(entry["username"], password_of(entry)) for entry in auths.values()}
+    return login
+
+
 def password_of(entry):
     # `auth` wins over `password` when both are there.
     if entry.get("auth"):

@@ -8,7 +8,8 @@ from bindings.delivery import planning
 from bindings.harbor.planning import LiveRobot, RobotSupply
 from bindings.planner.coverage import Coverage
 from bindings.planner.desired import Binding, Supply, Unavailable
-from bindings.planner.observed import BINDING, TargetRow, feeds_for, links_annotation
+from bindings.planner.known import NO_VERSION
+from bindings.planner.observed import BINDING, MOUNTABLE, TargetRow, feeds_for, links_annotation
 from bindings.planner.survey import Observation, survey
 from bindings.registry.dockerconfig import Login
 from bindings.shapes import SHAPES
@@ -59,22 +60,27 @@ def secret(name="pull", owner="a", logins=CURRENT, *, shape=SHAPES["dockerconfig
         "type": shape.type,
         "data": shape.render(logins),
     }
+    if its_marks := shape.marks(list(logins)):
+        whole = binding(owner).metadata_with(its_marks) if owner else its_marks
+        raw["metadata"] |= whole | dict(metadata)
     return FEEDS.secrets.parse(raw | fields)
 
 
 def account(name="default", *, ours=(), theirs=(), creator=""):
     """`ours` maps each reference that Pullplane added to its binding."""
     annotations = {links_annotation(US): json.dumps(dict(ours))} if ours else None
-    references = [{"name": reference} for reference in (*theirs, *ours)]
-    return FEEDS.accounts.parse({"metadata": _metadata(name, creator, annotations), "imagePullSecrets": references})
+    lists = {"imagePullSecrets": [], "secrets": []}
+    for key in (*theirs, *ours):
+        lists["secrets" if key.startswith(MOUNTABLE) else "imagePullSecrets"] += [{"name": key.removeprefix(MOUNTABLE)}]
+    return FEEDS.accounts.parse({"metadata": _metadata(name, creator, annotations), **lists})
 
 
 def delivered(name="pull", owner="a", logins=CURRENT, **options):
     """A Secret, its reference and its target, as a pass leaves them."""
     return {
         "secrets": [secret(name, owner, logins, **options)],
-        "accounts": [account(ours={name: owner})],
-        "targets": {(owner, name): TargetRow("ready", secret_uid=f"uid-{name}", revision=1)},
+        "accounts": [account(ours={name: owner} if options.get("shape", SHAPES["dockerconfigjson"]).pulls else ())],
+        "targets": {(owner, name): TargetRow("ready", secret_uid=f"uid-{name}", revision=1, holds=NO_VERSION)},
     }
 
 
