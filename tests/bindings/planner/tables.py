@@ -77,9 +77,10 @@ def account(name="default", *, ours=(), theirs=(), creator=""):
 
 def delivered(name="pull", owner="a", logins=CURRENT, **options):
     """A Secret, its reference and its target, as a pass leaves them."""
+    pulls = "shape" not in options or options["shape"].pulls
     return {
         "secrets": [secret(name, owner, logins, **options)],
-        "accounts": [account(ours={name: owner} if options.get("shape", SHAPES["dockerconfigjson"]).pulls else ())],
+        "accounts": [account(ours={name if pulls else MOUNTABLE + name: owner})],
         "targets": {(owner, name): TargetRow("ready", secret_uid=f"uid-{name}", revision=1, holds=NO_VERSION)},
     }
 

@@ -52,7 +52,8 @@ def shape(request, monkeypatch):
     ],
 )
 def test_a_robot_is_retired_only_when_no_secret_of_any_shape_holds_it(shape, robots, held, fields, changes, retired):
-    there = delivered(logins={HOST: held.login}, shape=shape)
+    there = delivered(logins={f"{HOST}/apps" if shape.names_project else HOST: held.login}, shape=shape)
+    fields = fields if shape.pulls else fields | {"link_as": ["secrets"]}
     planned = plan(binding(supply=harbor(*robots), shape=shape, **fields), robots=robots, **there)
     assert (planned.changes, planned.plan.summary.retirable) == (changes, [one.id for one in retired])
 
