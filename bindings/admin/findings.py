@@ -60,7 +60,8 @@ class FindingAdmin(KindAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
         """Django would filter by any column, and so let a member test guesses of what only staff are shown."""
-        return self.kind.filters.get(lookup) == lookup or lookup in ("cluster", "managed_by", "reason")
+        shown = self.kind.filters.get(lookup) == lookup or lookup in ("cluster", "managed_by", "reason")
+        return shown and "\0" not in value
 
     def place(self, request: HttpRequest, row: Any) -> dict[str, Any]:
         query = urlencode({"cluster": row.cluster_name, "namespace": row.namespace})

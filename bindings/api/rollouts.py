@@ -48,7 +48,11 @@ class VersionsView(Door):
 
 
 @extend_schema(
-    summary="Start a rollout's next stage", parameters=[WAIT], request=PromotionSerializer, responses=RESPONSES
+    summary="Start a rollout's next stage",
+    parameters=[WAIT],
+    request=PromotionSerializer,
+    responses=RESPONSES,
+    examples=[OpenApiExample("the next stage", {"all": False}, request_only=True)],
 )
 class PromoteView(VersionsView):
     def change(self, registry: Registry) -> list[str]:
@@ -59,7 +63,11 @@ class PromoteView(VersionsView):
 
 
 @extend_schema(
-    summary="Put the previous login back", parameters=[WAIT], request=RollbackSerializer, responses=RESPONSES
+    summary="Put the previous login back",
+    parameters=[WAIT],
+    request=RollbackSerializer,
+    responses=RESPONSES,
+    examples=[OpenApiExample("if it passes", {"confirm": False}, request_only=True)],
 )
 class RollbackView(VersionsView):
     def change(self, registry: Registry) -> list[str]:

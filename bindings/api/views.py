@@ -82,6 +82,7 @@ class ImportView(Door):
         summary="Make a Registry for each usable entry of a Docker config or a pull Secret",
         request=ImportRequestSerializer,
         responses={200: ImportSerializer, **errors(413, 415)},
+        examples=[OpenApiExample("a config", {"docker_config": '{"auths": {"ghcr.io": {}}}'}, request_only=True)],
     )
     def post(self, request: Request) -> Response:
         REGISTRIES.require(self.actor, "add")

@@ -10,7 +10,7 @@ from bindings.inventory.managers import A_BINDING, SecretMarks
 from bindings.inventory.pulls import Use
 from bindings.inventory.rows import SECRET_KEY, SecretRow, storable
 from bindings.inventory.snapshot import Key, Snapshot
-from bindings.models import LoginState, Registry
+from bindings.models import LoginState, LoginVersion, Registry, VersionState
 from bindings.pods.context import ClusterContext
 from bindings.pods.probing import FAILURES
 from bindings.pods.reasons import PullReason
@@ -24,7 +24,6 @@ from bindings.shapes.base import NO_SERVER
 from bindings.sources import SOURCES
 from bindings.sources.endpoints import Endpoint
 from bindings.sources.limits import LimitedChecker
-from bindings.sources.versioning import known_logins
 from bindings.versions.fingerprints import Fingerprints
 from controlplane.errors import InputError
 from controlplane.models import Catalog
@@ -64,7 +63,11 @@ def registries_by_login(catalog: Catalog) -> dict[Login, list[Registry]]:
 class LoginJudge:
     def __init__(self, context: ClusterContext, snapshot: Snapshot, fingerprints: Fingerprints) -> None:
         self._context, self._snapshot, self._fingerprints = context, snapshot, fingerprints
-        self._registries, self._known = registries_by_login(context.catalog), known_logins(context.catalog)
+        self._registries = registries_by_login(context.catalog)
+        # By the secret part alone, since many registries take a token under any user name.
+        self._versions: dict[str, list[LoginVersion]] = defaultdict(list)
+        for version in LoginVersion.objects.only("registry", "number", "state", "fingerprint", "secret_fingerprint"):
+            self._versions[version.secret_fingerprint].append(version)
         names = {binding.pk: binding.name for binding in context.bindings}
         self._by_uid = {row.secret_uid: names.get(key[0], "") for key, row in context.targets.items() if row.secret_uid}
         self._names = set(names.values())
@@ -160,14 +163,14 @@ class LoginJudge:
         def row(server: str, login: Login | None, standing: Standing, users: Iterable[Use]) -> SecretRow:
             used_by = {storable(f"{use.workload.kind}/{use.workload.name}", 318): use.account for use in users}
             shown = "" if login is None or usernames.is_secret(login) else storable(login.username, 300)
-            fingerprint = self._fingerprints.of(login) if login else ""
+            prints = (self._fingerprints.of(login), self._fingerprints.of_secret_part(login)) if login else ("", "")
             place = key[0], storable(key[1], 253), server
             registry, number = self._version_of(server, login) if login else ("", None)
-            if fingerprint in self._known.revoked and standing.state is not LoginState.REJECTED:
+            if login and self.is_revoked(login) and standing.state is not LoginState.REJECTED:
                 standing = Standing(standing.state, "LoginRevoked", "This login was revoked. Replace or delete it.")
             counts = len(accounts), len(used_by)
             owners = manager, binding, registry
-            return SecretRow(*place, fingerprint, shown, *owners, number, *standing, *counts, accounts, used_by)
+            return SecretRow(*place, *prints, shown, *owners, number, *standing, *counts, accounts, used_by)
 
         for_tools = key in self._snapshot.for_tools
         pulling = () if for_tools else uses
@@ -181,7 +184,9 @@ class LoginJudge:
 
     def _version_of(self, server: str, login: Login) -> tuple[str, int | None]:
         """The Registry that has the login, or else one that had it, and its number there."""
-        numbers = self._known.versions.get(self._fingerprints.of(login), {})
+        exact = self._fingerprints.of(login)
+        versions = self._versions.get(self._fingerprints.of_secret_part(login), ())
+        numbers = {one.registry: one.number for one in sorted(versions, key=lambda one: one.fingerprint == exact)}
         former = filter(None, (self._context.catalog.get(Registry, name) for name in numbers))
         for registry in (*self._registries.get(login, ()), *former) if server != NOT_AN_ADDRESS else ():
             if server == NO_SERVER or any(covers(own.partition("/")[0], server) for own in servers_of(registry)):
@@ -192,7 +197,8 @@ class LoginJudge:
         return entry.endpoint is not None and self._context.checker.login(entry.endpoint, entry.login).deferred
 
     def is_revoked(self, login: Login) -> bool:
-        return self._fingerprints.of(login) in self._known.revoked
+        versions = self._versions.get(self._fingerprints.of_secret_part(login), ())
+        return any(version.state == VersionState.REVOKED for version in versions)
 
     def _group(self, logins: Logins) -> Iterator[Entry]:
         keys: dict[tuple[str, Login], list[str]] = defaultdict(list)

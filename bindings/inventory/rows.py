@@ -36,6 +36,7 @@ class SecretRow(NamedTuple):
     secret: str
     server: str
     fingerprint: str
+    secret_fingerprint: str
     username: str
     managed_by: str
     binding: str

@@ -67,6 +67,7 @@ class Migration(migrations.Migration):
                 ("server", models.TextField(blank=True)),
                 ("username", models.TextField(blank=True)),
                 ("fingerprint", models.CharField(blank=True, db_index=True, max_length=32)),
+                ("secret_fingerprint", models.CharField(blank=True, db_index=True, max_length=32)),
                 ("managed_by", models.TextField(blank=True)),
                 ("binding", models.CharField(blank=True, max_length=63)),
                 ("registry", models.CharField(blank=True, max_length=63)),

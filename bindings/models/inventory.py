@@ -64,6 +64,8 @@ class PullSecret(Finding):
     server = models.TextField(blank=True)
     username = models.TextField(blank=True)
     fingerprint = models.CharField(max_length=32, blank=True, db_index=True)
+    # As a version's, which finds a token that was copied under another user name.
+    secret_fingerprint = models.CharField(max_length=32, blank=True, db_index=True)
     managed_by = models.TextField(blank=True)
     # The binding that manages it, and the Registry whose login it holds.
     binding = models.CharField(max_length=63, blank=True)

@@ -121,7 +121,7 @@ def _afterwards(version: LoginVersion) -> list[str]:
         )
         notes.append(f"Pullplane cannot end a password at the registry. End it there now. {watch}")
     if copies.others:
-        listing = f"`pullplane get pull-secrets --fingerprint {version.fingerprint}`"
+        listing = f"`pullplane get pull-secrets --registry {version.registry} --login-version {version.number}`"
         notes.append(f"The last scan found it in {counted(copies.others, 'Secret')} that no binding keeps: {listing}.")
     elif copies.unscanned:
         notes.append("Run `pullplane scan` to find the copies that no binding keeps.")

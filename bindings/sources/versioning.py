@@ -71,7 +71,7 @@ def planned_history(registry: Registry, catalog: Catalog) -> History | None:
     stored = catalog.cached(History, History.of_all).get(registry.name, History(registry.name, ()))
     if login is None:
         return None
-    if is_in_step(registry, stored) or revoked_as(login):
+    if is_in_step(registry, stored) or (known_logins(catalog).revoked and revoked_as(login)):
         return stored
     if not stored.head:
         return None

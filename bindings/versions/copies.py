@@ -11,6 +11,7 @@ from bindings.versions.history import LIVE
 from controlplane.engine.report import counted
 from controlplane.models import Cluster, Deletion
 from controlplane.records.rotating import listed
+from controlplane.runtime.clock import horizon
 
 IN_USE = (VersionState.ROLLING_OUT, VersionState.CURRENT)
 
@@ -37,7 +38,7 @@ class Copies(NamedTuple):
         if self.safe_to_end:
             found = "no Secret of ours holds it, and the scan found no other copy"
             return f"{subject} is {'gone' if version.rejected else 'safe to end at the registry'}: {found}."
-        listing = f"`pullplane get pull-secrets --fingerprint {version.fingerprint}`"
+        listing = f"`pullplane get pull-secrets --registry {version.registry} --login-version {version.number}`"
         facts = (
             self.delivered_by and f"it is still delivered by {listed(self.delivered_by)}",
             self.ours and f"it is in {counted(self.ours, 'Secret')} of ours",
@@ -67,9 +68,11 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
         cluster=OuterRef("cluster"), namespace=OuterRef("namespace"), secret=OuterRef("secret")
     )
     foreign = PullSecret.objects.filter(
-        ~Exists(kept.exclude(holds="")), fingerprint__in=fingerprints, cluster__name__gt=""
+        ~Exists(kept.exclude(holds="")),
+        secret_fingerprint__in={version.secret_fingerprint for version in versions},
+        cluster__name__gt="",
     )
-    others = dict(foreign.values_list("fingerprint").annotate(Count("pk")))
+    others = dict(foreign.values_list("secret_fingerprint").annotate(Count("pk")))
     unknown, scans = _unknown_by_registry(), dict(Scan.objects.values_list("cluster", "scanned_at"))
     clusters = list(Cluster.objects.exclude(deletion=Deletion.GONE).values_list("pk", "name"))
     return [
@@ -77,8 +80,12 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
             [one.registry for one in served if one.fingerprint == version.fingerprint],
             ours[version.fingerprint],
             unknown[version.registry],
-            others.get(version.fingerprint, 0),
-            [name for pk, name in clusters if not (at := scans.get(pk)) or at < (version.replaced_at or at)],
+            others.get(version.secret_fingerprint, 0),
+            [
+                name
+                for pk, name in clusters
+                if not (at := scans.get(pk)) or not (version.replaced_at or at) <= at <= horizon()
+            ],
         )
         for version in versions
     ]

@@ -3,8 +3,8 @@
 import pytest
 
 from bindings.models import Registry
-from bindings.pods import probing
 from bindings.registry.check import CheckResult, Verdict
+from bindings.sources.checker import RegistryChecker
 from tests.support.product import binding, registry
 from tests.support.pull_secrets import password_of
 
@@ -16,10 +16,10 @@ API = "registry-1.docker.io"
 def no_network(monkeypatch):
     """Docker Hub itself is never asked."""
 
-    def check_login(server, login, **options):
+    def pull(checker, endpoint, login, image):
         return CheckResult(Verdict.ACCEPTED if login else Verdict.REJECTED, "")
 
-    monkeypatch.setattr(probing, "check_login", check_login)
+    monkeypatch.setattr(RegistryChecker, "pull", pull)
 
 
 def explain(fleet, namespace, image, status=0):

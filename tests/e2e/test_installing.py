@@ -10,11 +10,16 @@ import venv
 from pathlib import Path
 
 import pytest
+import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.bindings.inventory.scene import Workloads
+from tests.support.own_clusters import three_clusters
 from tests.support.processes import CHECKOUT
 from tests.support.sandbox import crane_pull
+
+__all__ = ["three_clusters"]
 
 SHIPPED = ("controlplane", "bindings", "certs")
 MANIFEST = """\
@@ -47,6 +52,12 @@ def source(tmp_path_factory):
     for name in "pyproject.toml", "README.md", ".gitignore":
         shutil.copy(CHECKOUT / name, folder)
     return folder
+
+
+@pytest.fixture(scope="module")
+def two(three_clusters):
+    """Clusters of their own, since the scan would offer to adopt the other tests' Secrets."""
+    return {name: kube.control_plane for name, kube in zip(("dev", "prod"), three_clusters.values(), strict=False)}
 
 
 def wheel_of(source, folder):
@@ -101,6 +112,42 @@ def test_an_installed_copy_delivers_a_secret_that_pulls_and_serves_a_styled_admi
     for sheet in sheets:
         reply = server.request("GET", sheet)
         assert (reply.status, reply.headers["Content-Type"].partition(";")[0]) == (200, "text/css")
+
+
+@pytest.mark.parametrize("form", [wheel_of, git_url_of], ids=["wheel", "git"])
+def test_a_newcomer_scans_adopts_stages_and_rolls_back_from_the_readme_alone(
+    never_run, source, form, registry_login, two
+):
+    folder, old, server = never_run.folder, registry_login, registry_login.server
+    program, new = install(form(source, folder), folder / "venv"), f"{old.username}-2"
+    old.registry.set_user(new, "the-new-password")
+    kubes, config = {name: Workloads(plane, old.username) for name, plane in two.items()}, {}
+    for name, kube in kubes.items():
+        kube.copy_of(old, here := kube.namespace("team"))
+        kube.workload(here, "app", old.image, own=["regcred"])
+        own = yaml.safe_load(kube.control_plane.admin_kubeconfig.read_text())
+        own["contexts"][0]["context"] = {"cluster": name, "user": name}
+        for part in "clusters", "users", "contexts":
+            config.setdefault(part, []).append(own[part][0] | {"name": name})
+    (folder / ".kube").mkdir()
+    (folder / ".kube" / "config").write_text(yaml.safe_dump({"apiVersion": "v1", "kind": "Config", **config}))
+    section = re.search(r"## Get started(.*?)\n## ", (CHECKOUT / "README.md").read_text(), re.S)[1]
+    stem = re.sub(r"\W", "-", f"{server}-{old.username}")
+    section = section.replace("ghcr-io-acme-bot", stem).replace("ghcr.io", server).replace("acme-bot-2", new)
+    (folder / "new-login.yaml").write_text(re.search("```yaml\n(.*?)```", section, re.S)[1] + "plain_http: true\n")
+    env = never_run.env | {"HOME": str(folder), "GHCR_TOKEN": "the-new-password"}
+    env["PATH"] = f"{program.parent}:{env['PATH']}"
+    held = {}
+
+    for line in re.findall(r"^pullplane .*", section, re.M):
+        done = subprocess.run(["bash", "-c", line], cwd=folder, env=env, capture_output=True, text=True, timeout=120)
+        assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+        held[line.partition("# ")[2]] = [kube.auths(here, "regcred")[server]["username"] for kube in kubes.values()]
+
+    assert list(held.values()) == [[old.username] * 2, [new, old.username], [new, new], [old.username] * 2]
+    assert crane_pull(kubes["prod"].secret(here, "regcred"), old.image).returncode == 0
+    for kube in kubes.values():
+        kube.request("DELETE", f"/apis/apps/v1/namespaces/{here}/deployments/app")
 
 
 def test_requirements_pin_what_the_project_declares():

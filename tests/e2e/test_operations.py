@@ -94,7 +94,7 @@ def test_the_key_changes_while_the_server_keeps_answering(never_run):
     server = never_run.start("serve")
 
     never_run.env["PULLPLANE_ENCRYPTION_KEYS"] = f"{NEW},{OLD}"
-    assert never_run("rekey").out.startswith("2 secrets")
+    assert never_run("rekey").out.startswith("4 secrets")
 
     assert server.request("GET", "/api/v1/registries/reg/", token=token).status == 200
     never_run.env["PULLPLANE_ENCRYPTION_KEYS"] = NEW

@@ -195,7 +195,7 @@ def test_hand_made_secrets_become_managed_while_a_client_pulls(installed, estate
         assert writes == []
         assert managers() == dict.fromkeys(before, "nobody") | {HELMS: "Helm"}
         assert "rejects the login" in why_left_out(emitted, DEAD)
-        assert "Helm manages it" in why_left_out(emitted, HELMS)
+        assert "the marks of Helm" in why_left_out(emitted, HELMS)
         registries = [record for record in records_in(emitted) if record["kind"] == "Registry"]
         ours, vendors = estate.hosts
         assert sorted((record["username"], record["server"]) for record in registries) == [

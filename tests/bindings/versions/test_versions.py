@@ -248,3 +248,13 @@ def test_it_says_when_the_old_login_is_safe_to_end(scene):
 
     assert old()["safe_to_end"]
     assert "Version 1 is safe to end" in scene.tick()["message"]
+
+
+def test_a_copy_of_the_password_under_another_user_name_is_found(scene):
+    scene.kube.login_secret(scene.here, "renamed", scene.login.server, "anyone", scene.credentials(1)["password"])
+    scene.give(2)
+    scene.settle()
+    scene.pullplane.run("scan")
+
+    assert not scene.pullplane.get("versions")[0]["safe_to_end"]
+    assert [row["secret"] for row in scene.pullplane.get("pull-secrets", "--login-version", "1")] == ["renamed"]

@@ -15,7 +15,13 @@ from tests.controlplane.admin.browser import page_of
 
 def pages_for(username):
     actor = Actor(username, Door.ADMIN, User.objects.get(username=username))
-    pages = ["/admin/", "/admin/namespace/?q=shop-0", "/admin/explain/", "/admin/controlplane/apitoken/"]
+    pages = [
+        "/admin/",
+        "/admin/namespace/?q=shop-0",
+        "/admin/explain/",
+        "/admin/inventory/",
+        "/admin/controlplane/apitoken/",
+    ]
     for kind in registration.kinds():
         if not (kind.in_full(actor) and kind.allows(actor, "view")):
             continue

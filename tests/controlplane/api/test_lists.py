@@ -20,7 +20,7 @@ def test_every_list_costs_as_many_queries_with_10_000_targets_as_with_two(pullpl
             for route in crowd.lists():
                 with CaptureQueriesContext(connection) as made:
                     rows = caller("GET", route)["results"]
-                assert rows or (who, route) == crowd.ALWAYS_EMPTY, f"{route} is empty for {who}"
+                assert rows or (who, route) in crowd.ALWAYS_EMPTY, f"{route} is empty for {who}"
                 counts[who, route] = len(made)
         return counts
 

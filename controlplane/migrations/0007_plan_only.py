@@ -4,7 +4,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
 
     dependencies = [
-        ('controlplane', '0005_scan'),
+        ('controlplane', '0006_push_grants'),
     ]
 
     operations = [
