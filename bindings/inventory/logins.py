@@ -107,7 +107,7 @@ class LoginJudge:
 
     def _is_for_a_registry(self, login: Login) -> bool:
         """A Secret that names no registry may be a database's or Git's, and counts only as a copy of a known login."""
-        return login in self._with_a_server or self._fingerprints.of(login) in self._known.versions
+        return login in self._with_a_server or self._fingerprints.of_secret_part(login) in self._versions
 
     @cached_property
     def _with_a_server(self) -> set[Login]:

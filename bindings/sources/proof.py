@@ -11,6 +11,7 @@ from bindings.registry.addresses import Image, parse_image
 from bindings.registry.check import CheckResult, Verdict
 from bindings.registry.dockerconfig import Login
 from bindings.scope.registries import serves
+from bindings.shapes import SHAPES
 from bindings.sources.checker import NO_VERDICT
 from bindings.sources.endpoints import Endpoint, Endpoints
 from bindings.sources.limits import REQUESTS_PER_HOST, LimitedChecker
@@ -42,7 +43,8 @@ class Proof:
 
 def prove(registry: Registry, login: Login, before: Registry, other: Login) -> Proof:
     """Each login is sent only to its own record's server. With no scanned workload, nothing is asked or said."""
-    users = [pk for pk, names in PullSecretBinding.objects.values_list("pk", "registries") if registry.name in names]
+    bindings = PullSecretBinding.objects.values_list("pk", "registries", "secret_type")
+    users = [pk for pk, names, shape in bindings if registry.name in names and SHAPES[shape].pulls]
     images = [image for image in _images_in_use(users) if serves(before, image) and serves(registry, image)]
     proof, deadline = Proof(), time.monotonic() + SECONDS
     with LimitedChecker(Endpoints(Catalog()), patience=SECONDS / 3) as checker:

@@ -76,12 +76,10 @@ class KindAdmin(admin.ModelAdmin):
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest) -> bool:
         """Refuses filters on encrypted columns, with which a reader could guess a value character by character."""
         encrypted = {field.name for field in self.opts.fields if isinstance(field, EncryptedField)}
-        # PostgreSQL refuses a NUL in a query.
-        return (
-            "\0" not in value
-            and lookup.partition("__")[0] not in encrypted
-            and super().lookup_allowed(lookup, value, request)
-        )
+        # PostgreSQL refuses a NUL in a query. The list's own filters see to that themselves.
+        if "\0" in value and lookup not in (getattr(one, "parameter_name", "") for one in self.list_filter):
+            return False
+        return lookup.partition("__")[0] not in encrypted and super().lookup_allowed(lookup, value, request)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
         """Also finds a row by a path, as pages write it: namespace/name, or cluster/namespace."""

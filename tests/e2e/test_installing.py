@@ -69,7 +69,7 @@ def git_url_of(source, folder):
     if not shutil.which("git"):
         pytest.skip("git is needed: install it with your system's package manager.")
     author = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-    for arguments in ["init"], ["add", "."], [*author, "commit", "--message", "Everything"]:
+    for arguments in ["init"], ["add", "."], [*author, "commit", "--allow-empty", "--message", "Everything"]:
         run("git", *arguments, cwd=source)
     return f"git+{source.as_uri()}"
 

@@ -3,7 +3,18 @@ from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from bindings.models import HarborServer, PullSecretBinding, Registry, Robot, StuckPod, Target
+from bindings.models import (
+    HarborServer,
+    Holding,
+    LoginVersion,
+    PullSecret,
+    PullSecretBinding,
+    Registry,
+    Robot,
+    StuckPod,
+    Target,
+    Workload,
+)
 from certs.models import Certificate, CertificateAuthority
 from controlplane.admin.dashboard import FEW_CLUSTERS
 from controlplane.models import ApiToken, Cluster, Event, Team
@@ -58,6 +69,10 @@ def test_text_from_users_clusters_and_registries_is_escaped(browser):
     PullSecretBinding.objects.update(namespaces=[MARKUP], secret_annotations={"note": MARKUP})
     Target.objects.update(state="error", message=MARKUP, secret=MARKUP)
     Robot.objects.update(username=MARKUP, project=MARKUP, trouble=MARKUP)
+    LoginVersion.objects.update(username=MARKUP, actor=MARKUP)
+    Holding.objects.update(secret=MARKUP)
+    PullSecret.objects.update(server=MARKUP, username=MARKUP, message=MARKUP, used_by={MARKUP: ""})
+    Workload.objects.update(pull="fails", name=MARKUP, image=MARKUP, message=MARKUP, fix=MARKUP)
     Certificate.objects.update(service=MARKUP)
     Team.objects.update(members=[MARKUP])
     ApiToken.objects.update(name=MARKUP)
