@@ -1,7 +1,7 @@
 """Reads and writes a cluster's targets in bulk."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from sys import intern
@@ -36,7 +36,7 @@ def store(records: ClusterBindings, results: Sequence[Result]) -> set[int]:
     """Returns the bindings whose targets changed."""
     written: list[tuple[Any, ...]] = []
     dropped: list[tuple[Any, ...]] = []
-    conflicts_changed, moved = False, set()
+    conflicts_changed, moved = False, {}
     for result in results:
         for status in result.unit.statuses:
             binding = records.bindings.get(status.subject.record)
@@ -49,20 +49,30 @@ def store(records: ClusterBindings, results: Sequence[Result]) -> set[int]:
                 key = (records.cluster_id, status.namespace, binding.id, status.secret)
                 moment: datetime = result.observed_at
                 (written if outcome else dropped).append((*key, *(outcome or ()), moment))
-                if (outcome.holds if outcome else "") != (status.before.holds if status.before else ""):
-                    moved.add((binding.name, status.namespace, status.secret))
+                if (holds := outcome.holds if outcome else "") != (status.before.holds if status.before else ""):
+                    moved[binding.name, status.namespace, status.secret] = holds
     if not written and not dropped:
         return set()
     alive = existing(PullSecretBinding, {row[2] for row in written + dropped})
     # The admission policies list the conflicts, so a change to those needs a new plan.
     replan = conflicts_changed and Admission.objects.filter(cluster=records.cluster_id).exists()
     with commit(cluster_id=records.cluster_id) if replan else nullcontext():
-        upsert_newer(Target, KEY, (*TargetRow._fields, "observed_at"), [row for row in written if row[2] in alive])
+        columns = (*TargetRow._fields, "observed_at")
+        stored = upsert_newer(Target, KEY, columns, [row for row in written if row[2] in alive])
         delete_older(Target, KEY, dropped)
         if moved:
-            names = {binding.id: name for name, binding in records.bindings.items() if binding.id}
-            holdings.record(records.cluster, records.cluster_id, names, moved)
+            as_planned = stored == len(written) and not dropped
+            holdings.record(records.cluster, moved if as_planned else _stored_holds(records, moved))
     return alive
+
+
+def _stored_holds(records: ClusterBindings, places: Collection[holdings.Place]) -> dict[holdings.Place, str]:
+    """For when a newer observation may have kept a row from being replaced or deleted."""
+    names = {binding.id: name for name, binding in records.bindings.items()}
+    namespaces = {namespace for _, namespace, _ in places}
+    rows = select(Target, ("binding_id", "namespace", "secret", "holds"), records.cluster_id, namespaces)
+    holds = {(names.get(pk), namespace, secret): text for pk, namespace, secret, text in rows}
+    return {place: holds.get(place, "") for place in places}
 
 
 def _outcome(status: Status, result: Result, revision: int) -> TargetRow | None:

@@ -5,7 +5,7 @@ each one's `Holding` only moves its end forward. Only a Secret that is new, or f
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from django.utils import timezone
 from bindings.models import Delivery, Holding, Placement, Route, Target
 from bindings.planner.known import parse_held
 from controlplane.models import writing
-from controlplane.models.bulk import ROWS_PER_STATEMENT, insert, select
+from controlplane.models.bulk import ROWS_PER_STATEMENT, insert
 
 # A Secret that gets a version later than this after the first one did is given times of its own.
 TOGETHER = timedelta(minutes=5)
@@ -40,48 +40,42 @@ class _Latest(NamedTuple):
     recent: bool = False
 
 
-def record(cluster: str, cluster_id: int | None, bindings: Mapping[int, str], places: Collection[Place]) -> None:
-    """Brings these Secrets' holdings in line with their stored targets. Call it in the transaction that stored those.
+def record(cluster: str, holds: Mapping[Place, str]) -> None:
+    """Brings these Secrets' holdings in line with their targets' `holds`. Call it in the transaction that stored those.
 
-    It is plain SQL, since each cluster repeats it for every new password.
+    It is plain SQL with few statements, since each cluster repeats it under the write lock for every new password.
     """
-    namespaces, now = {namespace for _, namespace, _ in places}, timezone.now()
+    namespaces, now = {namespace for _, namespace, _ in holds}, timezone.now()
     # By binding and Registry, and then by namespace and Secret.
     held: dict[tuple[str, str], dict[tuple[str, str], int]] = defaultdict(dict)
-    for pk, namespace, secret, text in select(
-        Target, ("binding_id", "namespace", "secret", "holds"), cluster_id, namespaces
-    ):
-        if (bindings.get(pk), namespace, secret) in places:
-            for registry, number in parse_held(text).items():
-                held[bindings[pk], registry][namespace, secret] = number
+    for (binding, namespace, secret), text in holds.items():
+        for registry, number in parse_held(text).items():
+            held[binding, registry][namespace, secret] = number
     opened: dict[tuple[str, str], dict[tuple[str, str], _Open]] = defaultdict(dict)
-    for binding, registry, namespace, secret, *rest in _open_holdings(cluster, sorted(namespaces)):
-        if (binding, namespace, secret) in places:
-            opened[binding, registry][namespace, secret] = _Open(*rest)
+    latest: dict[tuple[str, str], _Latest] = {}
+    for binding, registry, namespace, secret, *rest in _open_holdings(cluster, sorted(namespaces), now):
+        if (binding, namespace, secret) in holds:
+            opened[binding, registry][namespace, secret] = _Open(*rest[:3])
+            latest[binding, registry] = _Latest(*rest[3:])
     for key in held.keys() | opened.keys():
-        _follow(cluster, *key, held[key], opened[key], now)
+        _follow(latest.get(key) or _latest(cluster, *key, now), held[key], opened[key], now)
 
 
 def _follow(
-    cluster: str,
-    binding: str,
-    registry: str,
-    held: Mapping[tuple[str, str], int],
-    opened: Mapping[tuple[str, str], _Open],
-    now: datetime,
+    latest: _Latest, held: Mapping[tuple[str, str], int], opened: Mapping[tuple[str, str], _Open], now: datetime
 ) -> None:
     _update("ended_at = %s", [now], [one.id for place, one in opened.items() if place not in held])
     arrivals = defaultdict(list)
     for place, version in held.items():
         if place not in opened or opened[place].version != version:
             arrivals[version].append(place)
-    if not arrivals:
-        return
-    latest = _latest(cluster, binding, registry, now)
     for version, arrived in sorted(arrivals.items()):
         if latest.version != version:
             latest = _Latest(latest.route, latest.sequence + 1, version, recent=True)
-            insert(Delivery, [Delivery(route_id=latest.route, sequence=latest.sequence, version=version, began_at=now)])
+            _execute(
+                "INSERT INTO bindings_delivery (route_id, sequence, version, began_at) VALUES (%s, %s, %s, %s)",
+                [latest.route, latest.sequence, version, now],
+            )
         route, sequence = latest.route, latest.sequence
         in_step = {one for one in arrived if latest.recent and one in opened and opened[one].last == sequence - 1}
         if in_step:
@@ -99,15 +93,20 @@ def _follow(
             "version": version,
             "began_at": now,
         }
-        insert(Holding, [Holding(namespace=namespace, secret=secret, **span) for namespace, secret in others])
+        if others:
+            insert(Holding, [Holding(namespace=namespace, secret=secret, **span) for namespace, secret in others])
 
 
-def _open_holdings(cluster: str, namespaces: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+def _open_holdings(cluster: str, namespaces: Sequence[str], now: datetime) -> Iterator[tuple[Any, ...]]:
+    """A row has a binding, a Registry, a namespace and a Secret, and then the values of `_Open` and of `_Latest`."""
     query = (
-        'SELECT r.binding, r.registry, h.namespace, h.secret, h.id, h."last", h.version FROM bindings_route r '
+        'SELECT r.binding, r.registry, h.namespace, h.secret, h.id, h."last", h.version, '
+        "r.id, d.sequence, d.version, d.began_at BETWEEN %s AND %s FROM bindings_route r "
+        "JOIN bindings_delivery d ON d.route_id = r.id "
+        "AND d.sequence = (SELECT MAX(sequence) FROM bindings_delivery WHERE route_id = r.id) "
         "JOIN bindings_holding h ON h.route_id = r.id WHERE r.cluster = %s AND h.ended_at IS NULL AND h.namespace"
     )
-    return _for_each(query, [cluster], namespaces)
+    return _for_each(query, [now - TOGETHER, now + TOGETHER, cluster], namespaces)
 
 
 def _latest(cluster: str, binding: str, registry: str, now: datetime) -> _Latest:

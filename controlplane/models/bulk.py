@@ -16,12 +16,13 @@ ROWS_PER_STATEMENT = 500
 
 def upsert_newer(
     model: type[models.Model], key: Sequence[str], columns: Sequence[str], rows: Sequence[Sequence[Any]]
-) -> None:
-    """Each row holds the values of `key` and then of `columns`, which include `observed_at`."""
+) -> int:
+    """Each row holds the values of `key` and then of `columns`, which include `observed_at`. Counts those stored."""
     quote, adapt = connection.ops.quote_name, connection.ops.adapt_datetimefield_value
     table, names = quote(model._meta.db_table), [quote(name) for name in (*key, *columns)]
     placeholders = f"({', '.join(['%s'] * len(names))})"
     assignments = ", ".join(f"{name} = excluded.{name}" for name in names[len(key) :])
+    stored = 0
     with connection.cursor() as cursor:
         for start in range(0, len(rows), ROWS_PER_STATEMENT):
             chunk = rows[start : start + ROWS_PER_STATEMENT]
@@ -32,6 +33,8 @@ def upsert_newer(
                 f"WHERE excluded.observed_at >= {table}.observed_at OR {table}.observed_at > %s",
                 [adapt(value) if isinstance(value, datetime) else _storable(value) for value in values],
             )
+            stored += cursor.rowcount
+    return stored
 
 
 def insert(model: type[models.Model], objects: Sequence[models.Model]) -> None:

@@ -14,6 +14,7 @@ from bindings.records.versions import HOLDINGS
 from bindings.versions import holdings
 from controlplane.documents.spreadsheets import csv_lines
 from controlplane.models import Cluster
+from controlplane.runtime.clock import horizon
 from tests.controlplane.access.people import listed, member_of, team
 from tests.support.clocks import DAY, YEAR, clock_off_by
 from tests.support.product import binding
@@ -65,6 +66,15 @@ def test_a_secret_that_could_not_be_written_goes_on_holding_the_old_version(scen
         assert [span for span in spans(scene) if span[2]] == [("here", 1, True), ("fine", 2, True)]
     scene.settle()
     assert [version for _, version, held in spans(scene) if held] == [2, 2]
+
+
+def test_a_pass_whose_target_lost_to_a_newer_observation_does_not_move_the_holding(scene):
+    Target.objects.update(observed_at=horizon())
+    scene.give(2)
+    assert scene.settle() == [2]
+
+    assert list(Target.objects.values_list("holds", flat=True)) == ["reg:1"]
+    assert spans(scene) == [("here", 1, True)]
 
 
 def test_they_end_when_the_cluster_is_gone(scene):
@@ -122,7 +132,7 @@ class Recorder:
             for name, version in versions.items()
             if version
         )
-        holdings.record("c", self.cluster.pk, {self.binding.pk: "b"}, {("b", name, "s") for name in versions})
+        holdings.record("c", {("b", name, "s"): f"reg:{number}" if number else "" for name, number in versions.items()})
 
 
 def test_rows_grow_with_secrets_plus_versions_and_not_with_their_product(db):
