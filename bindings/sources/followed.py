@@ -84,9 +84,9 @@ def _login_in(secret: Json, registry: Registry) -> Login:
     if has_usual_keys(registry):
         try:
             config = read_secret(secret)
-        except InputError:
+        except InputError as error:
             if data.keys().isdisjoint(keys):
-                raise
+                raise InputError(f"{error} For plain keys, name them in username_key and password_key.") from None
         else:
             return config.login_for(registry.server)
     return login_under_keys({key: _decoded(data[key]) for key in keys if key in data}, registry)

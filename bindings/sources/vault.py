@@ -118,7 +118,9 @@ class _Session:
             try:
                 return self._vault.read(token, registry.vault_path)
             except CloudError as error:
-                if error.reason != CloudReason.KEYS_REJECTED or registry.vault_token:
+                # A token has the policies that its role had at the login. Whoever asks may just have added one.
+                outdated = error.reason == CloudReason.ACCESS_DENIED and asked_at
+                if registry.vault_token or not (error.reason == CloudReason.KEYS_REJECTED or outdated):
                     raise
         registry.source_session = {}
         lease = self._log_in_as_pod() if registry.vault_role else self._log_in_by_approle(asked_at)

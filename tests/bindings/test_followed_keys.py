@@ -40,3 +40,10 @@ def test_a_docker_config_comes_first_unless_a_superuser_names_other_keys(fleet, 
     Caller.of(fleet, make_user("change_registry"))("PATCH", "registries/followed/", {"password_key": "token"}, 403)
     fleet.apply(follower(here, password_key="token"))
     assert Registry.objects.get(name="followed").fetched_password == "named"
+
+
+def test_keys_with_other_names_are_pointed_to_their_fields(fleet, kube):
+    here = kube.namespace("a")
+    kube.create_secret(here, "source", type="Opaque", data=encoded(user=b"bot", token=b"first"))
+
+    assert "name them in username_key and password_key" in fleet.apply(follower(here)).err

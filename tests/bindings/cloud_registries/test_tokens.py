@@ -100,6 +100,18 @@ def test_redirecting_a_stored_key_needs_it_again(pullplane, clouds, auth):
     assert "give it again" in pullplane.apply(moved | {"server": "127.0.0.1:1"}, status=2).err
 
 
+def test_an_empty_key_moves_a_registry_to_our_own_identity(pullplane, clouds, monkeypatch, tmp_path):
+    (key := tmp_path / "key.json").write_text(google_key(token_uri=f"{clouds.url}/google/token"))
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(key))
+    pullplane.apply(with_key("gar", clouds))
+    editor = Caller.of(pullplane, make_user("change_registry"))
+
+    editor("PATCH", "registries/reg/", {"service_account_key": ""}, 403)
+    pullplane.apply(own_identity("gar", clouds) | {"service_account_key": ""})
+
+    assert (stored().service_account_key, stored().phase) == ("", "ready")
+
+
 def test_a_pasted_key_cannot_name_a_command_or_an_address(pullplane, clouds):
     command = {"type": "external_account", "credential_source": {"executable": {"command": "/bin/false"}}}
     for changes, cause in (command, "can run commands"), ({"token_uri": f"{clouds.url}/mine"}, "is not Google's"):

@@ -49,6 +49,16 @@ def test_a_secret_that_is_missing_or_denied_costs_no_further_login(pullplane, st
     assert (standing(pullplane), store.count("/login")) == (("error", "AccessDenied"), 1)
 
 
+def test_a_policy_that_the_role_has_gained_since_the_login_is_used(pullplane, store):
+    pullplane.apply(record := store.record(store.approle()))
+    (other := Store(store.vault)).put("the-other-password")
+    store.vault("POST", f"auth/approle/role/{store.name}", token_policies=[store.name, other.name])
+
+    pullplane.apply(record | {"vault_path": other.path})
+
+    assert Registry.objects.get().fetched_password == "the-other-password"
+
+
 def test_a_given_token_is_renewed_and_its_end_is_named(pullplane, store, clock):
     login = store.token(period="10m")
     pullplane.apply(store.record({"vault_token": login["vault_token"] + "\n"}))
@@ -185,3 +195,15 @@ def test_secrets_are_stored_encrypted_shown_nowhere_and_dropped_with_the_source(
 
     pullplane.apply(registry())
     assert Registry.objects.get().secret_settings == ""
+
+
+def test_the_login_and_the_kept_token_outlast_a_rekey(pullplane, store, settings, use_keys, clock):
+    pullplane.apply(store.record(store.approle()))
+    use_keys(new := "n" * 32, settings.ENCRYPTION_KEYS)
+    pullplane("rekey")
+    use_keys(new)
+
+    store.put("second-password")
+    next_check(clock)
+
+    assert (Registry.objects.get().fetched_password, store.count("/login")) == ("second-password", 1)
