@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bindings.models import PullSecret, PullSecretBinding, Scan
+from bindings.models.binding import AccountList
 from bindings.models.inventory import BY_POLICY
 from bindings.registry.addresses import canonical
+from bindings.scope.shaping import serves_pulls
 from controlplane.engine.report import Entry, depending
 from controlplane.models import Action, Cluster, Record
 
@@ -26,11 +28,15 @@ def with_dependents(cluster: str, entries: list[Entry]) -> list[Entry]:
         by_namespace[""].append(row)
     # That none depends on it can be said only after a scan that saw every workload.
     complete = Scan.objects.filter(cluster__name=cluster, left_out=[]).exclude(scanned_at=None).exists()
+    # The scan sees pulls, and not who mounts a Secret or reads it from the API.
+    shaped = PullSecretBinding.objects.only("name", "secret_type", "link_as")
+    for_tools = {one.name for one in shaped if not serves_pulls(one) or AccountList.MOUNTABLE in one.link_as}
 
     def with_own(entry: Entry) -> Entry:
         lost = [row for row in by_namespace[entry.namespace] if _loses(entry, row)]
         names = frozenset(f"{cluster}/{row.namespace}/{name}" for row in lost for name in _users(entry, row))
-        return entry._replace(dependents=names) if names or (lost and complete) else entry
+        known = lost and complete and not any(row.binding in for_tools for row in lost)
+        return entry._replace(dependents=names) if names or known else entry
 
     return [with_own(entry) if _takes_away(entry) else entry for entry in entries]
 

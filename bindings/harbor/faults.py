@@ -11,6 +11,7 @@ from django.utils import timezone
 from bindings.harbor.client import UNUSABLE, HarborReason
 from bindings.harbor.states import MOVED, RobotState, state_in_sql
 from bindings.models import BindingReason, Defect, Life, Placement, Revocation, Robot, TargetReason
+from bindings.models.binding import Access
 from controlplane.engine.plan import Failure
 from controlplane.models import Phase
 from controlplane.records.rotating import CLUSTER_BLOCKED, cluster_waits, listed
@@ -24,6 +25,7 @@ class Row(NamedTuple):
     binding_id: int
     project: str
     name: str
+    access: str
     life: str
     state: str
     trouble: str
@@ -71,7 +73,8 @@ def _revoked(robots: Sequence[Row]) -> Iterator[Failure]:
         servers = {row.server__name: row.server__reason for row in revoked if row.server__reason in UNUSABLE}
         until = " and ".join(server_wait(*server) for server in servers.items()) or "Harbor accepts the deletion"
         trouble = next((row.trouble for row in revoked if row.trouble), "")
-        message = f"A revocation waits until {until}. {_named(revoked)} can still pull. {trouble}"
+        actions = "pull and push" if any(row.access == Access.PUSH for row in revoked) else "pull"
+        message = f"A revocation waits until {until}. {_named(revoked)} can still {actions}. {trouble}"
         yield Failure(BindingReason.REVOCATION_PENDING, message.strip())
 
 

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from bindings.harbor.client import Harbor, HarborError, HarborReason
 from bindings.models import KIND, CreatedProject, HarborServer, PullSecretBinding, TargetReason
+from bindings.models.binding import Access
 from controlplane.access.actor import Actor
 from controlplane.models import Action, awaited_lease
 
@@ -27,10 +28,11 @@ def ensure(
             return row.harbor_id
         if templated and not binding.adopt:
             fix = "Ask the platform team to set adopt" if binding.team else "Set adopt"
+            actions = "pull and overwrite" if binding.harbor_access == Access.PUSH else "pull"
             raise HarborError(
                 TargetReason.FOREIGN_PROJECT,
                 f"The project {name} exists, and this binding did not create it. "
-                f"{fix} if this namespace may pull its images.",
+                f"{fix} if this namespace may {actions} its images.",
             )
         return harbor.project_id(name)
 

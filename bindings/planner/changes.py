@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bindings.planner.desired import MANAGED_KEYS, Content, WantedSecret
-from bindings.planner.logins import describe_change, describe_keys, other_spellings, servers_losing
+from bindings.planner.logins import describe_change, describe_keys, other_spellings, servers_losing, servers_unserved
 from bindings.planner.observed import OWNERSHIP_LABELS, Secret
 from bindings.planner.owners import MARKS, warn_of_owners
 from bindings.shapes import SHAPES
@@ -44,6 +44,8 @@ def update(
     if ADOPTED not in found.annotations and wanted.shape.pulls:
         logins = [*logins, *describe_keys(other_spellings(found.contents.keys, content.servers), "goes")]
     removes = servers_losing(found.contents.logins, content.logins, wanted.credentials)
+    if unserved := servers_unserved(found.contents.logins, content.servers, wanted.shape):
+        logins, removes = [*logins, f"the login for {unserved[0]} goes"], (*removes, *unserved)
     if any(shape.pulls for shape in former) and not wanted.shape.pulls:
         logins, removes = ["pods can no longer pull with it", *logins], tuple(sorted(found.contents.servers))
     if former and not retyped:
@@ -123,7 +125,9 @@ def adopt(feed: Feed[Secret], wanted: WantedSecret, content: Content, subject: S
     logins = describe_change(found.contents.logins, content.logins, adopting=True)
     kept = describe_keys(other_spellings(found.contents.keys, content.servers), "is kept in this Secret only")
     why = "; ".join([*logins, *kept, *warn_of_owners(found)])
-    removes = servers_losing(found.contents.logins, content.logins)
+    # The scan counts pulls by server. Other tools' logins are named so that they match none of its counts.
+    prefix = "" if wanted.shape.pulls else f"{wanted.shape.name} for "
+    removes = tuple(prefix + server for server in servers_losing(found.contents.logins, content.logins))
     return Patch(
         action=Action.ADOPT,
         why=why,

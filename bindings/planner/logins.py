@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
 from bindings.planner.observed import LoginDigest
 from bindings.registry.addresses import covers, unserved_keys
-from bindings.shapes.base import NO_SERVER
+from bindings.shapes.base import NO_SERVER, Shape
 from controlplane.documents import quoted
 
 Logins = frozenset[LoginDigest]
@@ -47,6 +47,13 @@ def servers_losing(old: Logins, new: Logins, minted: frozenset[str] = frozenset(
         for before, after in pairs
         if after is None or (after.username != before.username and after.credential not in minted)
     )
+
+
+@functools.lru_cache(maxsize=256)
+def servers_unserved(old: Logins, servers: frozenset[str], shape: Shape) -> tuple[str, ...]:
+    """The old servers for which a wider one would do for the kubelet, and does not for this shape's readers."""
+    covered = {one.server for one in old if any(covers(ours, one.server) for ours in servers)}
+    return tuple(theirs for theirs in sorted(covered) if not any(shape.serves(ours, theirs) for ours in servers))
 
 
 def _successor(before: LoginDigest, new: Logins) -> LoginDigest | None:

@@ -224,6 +224,11 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
         return None
     shape, theirs = wanted.shape, found.contents.servers - {NO_SERVER}
     lost = sorted(one for one in theirs if not any(shape.serves(ours, one) for ours in content.servers))
+    # A label such as Argo CD's says what the Secret is to its readers.
+    needed, asked = content.marks.get("labels", {}), wanted.binding.extra_labels
+    relabelled = next(
+        (key for key, ours in needed.items() if key not in asked and found.labels.get(key, ours) != ours), ""
+    )
     if found.name in state.followed:
         why = "a record follows it as its source. Exclude this namespace"
     elif found.labels.get(marks.INSTALLATION, state.installation) != state.installation:
@@ -232,11 +237,15 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
         why = f"its type is {quoted(found.type)}. Change secret_type or secret_name"
     elif shape.type == OPAQUE and found.contents.data_keys and shape not in found.contents.shapes:
         why = f"its data is not that of secret_type {shape.name}. Change secret_type or secret_name"
+    elif shape.type == OPAQUE and found.contents.data_keys and not theirs:
+        why = "it holds no login for a registry, and its data would be overwritten. Delete it, or change secret_name"
     elif found.immutable:
         why = "it is immutable. Delete it, or choose another secret_name"
     elif lost:
         fix = "Bind a Registry for just that, or change secret_name" if shape.one_login else "Add a Registry for that"
         why = f"its login for {', '.join(lost)[:300]} would be lost. {fix}"
+    elif relabelled:
+        why = f"its label {relabelled} is {quoted(found.labels[relabelled])}. Give that in secret_labels"
     else:
         return None
     return Failure(TargetReason.CANNOT_ADOPT, f"It cannot be adopted: {why}.")

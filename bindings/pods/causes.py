@@ -5,6 +5,7 @@ from functools import cached_property
 
 from bindings.delivery.verdict import NEW_LOGIN, NOT_GRANTED, RUN_A_PASS, Finding
 from bindings.models import PullSecretBinding, Registry, State, TargetReason
+from bindings.models.binding import Access
 from bindings.pods.keys import keys_of, secret_name_of
 from bindings.pods.pull import Pull
 from bindings.pods.reasons import Outcome, PullReason
@@ -153,7 +154,8 @@ class Causes:
             return None
         fix = f"{rename}, or have platform staff set adopt on it." if adoptable else f"{rename}."
         if target and target.reason == TargetReason.FOREIGN_PROJECT:
-            fix = "Have platform staff set adopt on the binding, if the namespace may pull from that project."
+            use = "push to" if self.binding.harbor_access == Access.PUSH else "pull from"
+            fix = f"Have platform staff set adopt on the binding, if the namespace may {use} that project."
         message = f"The {self.label} is in conflict over the Secret {self.secret}.{said}"
         return PullReason.CONFLICT, message, self._fixes(fix)
 

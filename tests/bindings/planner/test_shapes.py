@@ -142,12 +142,16 @@ def argo_data(**values):
         (CONFIG, {}, ""),
         (CONFIG, {"data": {}}, ""),
         (CONFIG, {"data": encoded(password="a database's")}, "its data is not that of secret_type config-json"),
+        (CONFIG, {"data": encoded(**{"config.json": '{"port": 8080}'})}, "holds no login for a registry"),
         (BASIC, {"metadata": {"annotations": {}}}, ""),
         (BASIC, {"metadata": {"annotations": {"tekton.dev/docker-0": "https://quay.io"}}}, "quay.io would be lost"),
         (BASIC, {"metadata": {"annotations": {"tekton.dev/git-0": f"https://{HOST}"}}}, "Git server would be lost"),
         (ARGO, argo_data(url=HOST), ""),
         (ARGO, argo_data(url=f"{HOST}/charts"), f"{HOST}/charts would be lost"),
         (ARGO, argo_data(url=f"https://{HOST}", type="git", enableOCI=""), "another kind of repository"),
+        (ARGO, argo_data(url="public.example.com/charts", username="", password=""), "holds no login for a registry"),
+        (ARGO, argo_data(url="harbor/charts"), "holds no login for a registry"),
+        (ARGO, {"metadata": {"labels": {LABEL: "repo-creds"}}}, "Give that in secret_labels"),
     ],
 )
 def test_adopting_loses_nothing_that_the_secrets_readers_use(shape, found, refusal):
@@ -155,6 +159,21 @@ def test_adopting_loses_nothing_that_the_secrets_readers_use(shape, found, refus
 
     assert planned.changes == ([] if refusal else ["adopt pull"])
     assert [refusal in problem.message for problem in planned.plan.problems] == ([True] if refusal else [])
+
+
+def test_argo_cds_template_is_adopted_by_a_binding_that_keeps_it_one():
+    labels = {LABEL: "repo-creds"}
+    found = secret(owner="", logins=OLD, shape=ARGO, metadata={"labels": labels})
+
+    (write,) = changes_of(plan(binding(shape=ARGO, adopt=True, extra_labels=labels), secrets=[found]))
+
+    assert write.patch["metadata"]["labels"][LABEL] == "repo-creds"
+
+
+def test_a_wider_url_is_shown_as_the_end_of_argo_cds_repository():
+    (write,) = changes_of(plan(binding(shape=ARGO), **there(ARGO, {f"{HOST}/charts": CURRENT[HOST]})))
+    assert f"the login for {HOST}/charts goes" in write.why
+    assert write.removes == (f"{HOST}/charts",)
 
 
 class Netrc(Shape):

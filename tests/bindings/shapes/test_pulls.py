@@ -79,6 +79,24 @@ def test_the_scan_finds_every_copy_of_a_login(fleet, kube, here, scan, registry_
     assert ("for another tool" in emitted, "kind:" in emitted, "database" in emitted) == (True, False, False)
 
 
+def test_no_plan_says_that_nothing_depends_on_a_secret_whose_readers_the_scan_cannot_see(
+    fleet, kube, here, registry_login
+):
+    tekton = {"tekton.dev/docker-0": f"https://{registry_login.server}"}
+    kube.create_secret(
+        here, "theirs", type=BASIC_AUTH, data=encoded(username="old", password="old"), annotations=tekton
+    )
+    ours = binding(kube, "build", secret_type="config-json"), binding(kube, "tekton", link_as=["secrets"])
+    fleet.apply(*ours)
+    fleet.sync()
+    fleet.run("scan")
+
+    adopting = binding(kube, "theirs", secret_type="basic-auth", adopt=True)
+    plan = fleet.apply(*(one | {"exclude_namespaces": [here]} for one in ours), adopting, flags=["--dry-run"]).out
+
+    assert (plan.count("delete Secret"), "adopt Secret" in plan, "workload" in plan) == (2, True, False), plan
+
+
 def test_the_scan_lists_opaque_secrets_only_by_a_label(fleet, here, scan, control_plane):
     with Proxy(control_plane) as proxy:
         fleet.apply(cluster(proxy.kubeconfig(token_for(control_plane))))

@@ -61,6 +61,24 @@ def test_a_push_robot_spreads_no_further_while_it_cannot_be_replaced(scene, kube
     assert actions(here) == actions(late) == ["pull"]
 
 
+def test_a_revocation_that_waits_says_that_the_robot_can_still_push(scene, here, stand_in, project):
+    scene.bind(project, harbor_access="push")
+    scene.pullplane.sync()
+
+    with read_only(stand_in):
+        scene.rotate("--revoke")
+        assert "can still pull and push" in scene.status["message"]
+
+
+def test_the_advice_to_adopt_a_project_says_that_it_opens_it_to_pushes(scene, here, harbor):
+    harbor.call("POST", "/projects", {"project_name": here})
+    scene.bind("{namespace}", harbor_access="push")
+
+    scene.pullplane.sync(status=1)
+
+    assert "if this namespace may pull and overwrite its images" in scene.target(here)["message"]
+
+
 def test_a_robot_that_lost_its_right_to_push_is_replaced(scene, here, harbor, project, actions):
     scene.bind(project, harbor_access="push")
     scene.pullplane.sync()
