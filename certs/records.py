@@ -32,6 +32,8 @@ LEAVING_BROUGHT = (
     "With no certificate, a generated CA replaces the one that was brought, whose key is erased. "
     "Every certificate is issued again, and clients will need the new bundle."
 )
+KEY_NOT_CHECKED = "This plan has not checked its key, or that the CA can issue. The real apply does."
+ROTATION_NOT_PLANNED = "Another CA starts a rotation of every bundle and certificate, which this plan does not list."
 DESPITE_GO = "If no Go client connects to these Services, save it unverified (`apply --unverified`)."
 STILL_TRUSTED = (
     "The new CA has the old one's root or key, so clients go on trusting the old key. "
@@ -85,6 +87,8 @@ class AuthorityKind(RecordKind[CertificateAuthority]):
                 draft.warn(NO_CROSS_SIGNING)
         elif draft.changed("certificate", "private_key"):
             self._check_brought(draft, others, catalog.get(Cluster, authority.cluster))
+        if draft.dry_run and draft.stored and draft.changed("certificate"):
+            draft.warn(ROTATION_NOT_PLANNED)
 
     def _check_brought(
         self, draft: Draft[CertificateAuthority], others: list[CertificateAuthority], cluster: Cluster | None
@@ -93,6 +97,9 @@ class AuthorityKind(RecordKind[CertificateAuthority]):
         try:
             draft.warnings += brought.check_chain(authority.certificate, timezone.now())
             field = "private_key"
+            if field in draft.skipped:
+                draft.warn(KEY_NOT_CHECKED)
+                return
             brought.check_key(authority.certificate, authority.private_key)
         except InputError as error:
             draft.refuse(field, str(error))

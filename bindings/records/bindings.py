@@ -143,6 +143,10 @@ class BindingKind(RecordKind[PullSecretBinding]):
     def verify(self, draft: Draft[PullSecretBinding], catalog: Catalog) -> None:
         spreading.ask_on_leaving(draft, catalog)
 
+    def assume(self, draft: Draft[PullSecretBinding], catalog: Catalog) -> None:
+        # That check only reads the clusters, as the plan itself does.
+        self.verify(draft, catalog)
+
     def saving_entries(self, planned: Sequence[Entry], catalog: Catalog) -> list[Entry]:
         return project_entries(planned, catalog)
 

@@ -18,6 +18,7 @@ from bindings.scope.shaping import why_unfit
 from bindings.sources import SOURCES
 from bindings.sources.base import DESTINATION
 from bindings.sources.chores import life_cycle_of
+from bindings.sources.followed import SecretPath
 from bindings.sources.versioning import note_login, note_replaced_login, versioned_login
 from bindings.sources.vetting import revocation_of
 from bindings.versions.history import History, destination_of, login_of
@@ -118,10 +119,14 @@ class RegistryKind(RecordKind[Registry]):
         if source.per_account:
             self.verify(draft, catalog)
             return
-        if draft.changed(
-            "auth", *DESTINATION, *(spec.name for spec in self.stored_fields if spec.name in source.names)
-        ):
+        own = [spec.name for spec in self.stored_fields if spec.name in source.names]
+        if draft.changed("auth", "check_credential", "check_image", *DESTINATION, *own):
             draft.warn(NOT_CHECKED)
+        if path := getattr(registry, "password_from", ""):
+            # With a stand-in, the plan would say that adopting the copied Secret changes its password.
+            cluster = catalog.get(Cluster, SecretPath.parse(path).cluster)
+            if cluster is None or cluster.contactable:
+                source.complete(draft, catalog)
         login = source.login(registry)
         if login is None or not login.password:
             draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from controlplane.engine.report import counted, depending
 from controlplane.management.tables import printable
-from controlplane.records.changes import change_in_words, value_in_words
+from controlplane.records.changes import change_in_words, new_value_in_words
 
 Answer = Mapping[str, Any]
 # For each of a comment's five blocks. GitHub takes 65,536 characters in all.
@@ -19,7 +19,7 @@ PLANNED = {"created": "to create", "updated": "to update", "pruned": "to delete"
 def field_lines(entry: Answer) -> Iterator[str]:
     for name, change in entry.get("changes", {}).items():
         created = entry["outcome"] == "created" and isinstance(change, Mapping)
-        yield printable(f"{name}: {value_in_words(change['after']) if created else change_in_words(change)}")
+        yield printable(f"{name}: {new_value_in_words(change['after']) if created else change_in_words(change)}")
 
 
 def summary_lines(answer: Answer) -> Iterator[str]:
@@ -45,7 +45,7 @@ def markdown(answer: Answer, *, dry_run: bool) -> str:
     parts = [f"### Pullplane {'plan' if dry_run else 'result'}", f"Records: {', '.join(counts)}."]
     parts += [re.sub("^([^:]+:)", r"**\1**", line) for line in summary_lines(answer)]
     if dry_run and not answer.get("changed", True):
-        parts.append("Nothing would change.")
+        parts.append("No change was found elsewhere." if answer["summary"]["unknown"] else "Nothing would change.")
     changes = [line for entry in records if entry["outcome"] in SIGNS for line in _record_lines(entry)]
     warnings = [f"{entry['kind']} {entry['name']}: {one}" for entry in records for one in entry["warnings"]]
     lost = (answer.get("summary") or {}).get("lost", [])

@@ -8,6 +8,8 @@ from controlplane.templatetags.pullplane import in_words
 TIMES = ("_at", "held_from", "held_until", "not_after")
 # The columns that make room in a narrow terminal, in this order.
 MINOR = ("FINGERPRINT", "DOOR", "ID", "ACCOUNTS", "CONTAINER", "USERNAME", "SERVER", "ACTOR", "IMAGE")
+# The columns that can hold thousands of names, and are cut short if there is still no room.
+LISTS = ("MEMBERS", "GROUPS", "NAMESPACES", "CLUSTERS", "REGISTRIES")
 # With less room than this beside the other columns, a message goes on lines of its own.
 NARROWEST_MESSAGE = 30
 
@@ -25,9 +27,13 @@ def terminal_table(columns: Mapping[str, str], rows: Sequence[Mapping[str, Any]]
     cells = {title: its for title, its in cells.items() if set(its) != {"-"}}
     messages, dropped = cells.pop("MESSAGE", None), []
     for title in (title for title in MINOR if title in cells):
-        if sum(max(map(len, [name, *its])) + 2 for name, its in cells.items()) - 2 > width:
+        if _width(cells) > width:
             dropped.append(title)
             del cells[title]
+    for title in (title for title in LISTS if title in cells):
+        if _width(cells) > width and (room := max(width // 6, len(title))) < max(map(len, cells[title])):
+            dropped.append(f"all of {title}")
+            cells[title] = [cell if len(cell) <= room else f"{cell[: room - 3]}..." for cell in cells[title]]
     starts = list(_aligned([list(cells), *map(list, zip(*cells.values(), strict=True))]))
     indent = max(map(len, starts)) + 2
     if messages is None:
@@ -42,6 +48,10 @@ def terminal_table(columns: Mapping[str, str], rows: Sequence[Mapping[str, Any]]
     yield from (
         _wrapped(f"(No room for {', '.join(dropped)}. Add `| cat` to see all.)", width, "", "") if dropped else ()
     )
+
+
+def _width(cells: Mapping[str, Sequence[str]]) -> int:
+    return sum(max(map(len, [title, *its])) + 2 for title, its in cells.items()) - 2
 
 
 def _wrapped(text: str, width: int, first: str, further: str) -> list[str]:

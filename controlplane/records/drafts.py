@@ -9,7 +9,7 @@ from controlplane.access.actor import Actor
 from controlplane.documents import suggest
 from controlplane.errors import Conflict, Forbidden, InputError, Invalid
 from controlplane.kube import check_dns_label
-from controlplane.models import Catalog
+from controlplane.models import Catalog, Cluster
 from controlplane.records import fields
 from controlplane.records.kinds import Draft, R, RecordKind
 from controlplane.runtime.threads import parallel_map
@@ -39,7 +39,7 @@ def read(
     for key in document:
         if key not in known and key not in (*READ_ONLY, *kind.read_only):
             draft.refuse(ascii(key)[1:-1][:80], f"There is no such field.{suggest(str(key), known)}")
-    if str(document.get("kind") or kind.name).lower() not in (kind.name.lower(), kind.route, kind.singular):
+    if str(document.get("kind") or kind.name).strip().lower() not in (kind.name.lower(), kind.route, kind.singular):
         draft.refuse("kind", f"This must be {kind.name}, or left out.")
     for spec in kind.fields:
         if spec.name in document or not partial:
@@ -106,7 +106,8 @@ def check(drafts: Sequence[Draft[Any]], *, dry_run: bool = False) -> Catalog:
             check_referents(draft, catalog)
     _raise_faults(drafts)
     if any(draft.actor.plan_only or draft.skipped for draft in drafts):
-        for draft in drafts:
+        # Clusters come first, so that the other kinds see which of them must not be contacted.
+        for draft in sorted(drafts, key=lambda draft: (draft.kind.model is not Cluster, draft.kind.rolls_out)):
             draft.kind.assume(draft, catalog)
     else:
         parallel_map(lambda draft: draft.kind.verify(draft, catalog), drafts)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from os.path import realpath
 from pathlib import Path
 from typing import NoReturn
 
@@ -18,11 +19,12 @@ def files_under(folder: Path) -> Iterator[Path]:
     """
     seen = set()
     for root, folders, files in os.walk(folder, onerror=_unreadable, followlinks=True):
-        seen.add(Path(root).resolve())
-        folders[:] = sorted(one for one in folders if one[0] != "." and Path(root, one).resolve() not in seen)
+        # `Path.resolve` would raise for a link that leads back to itself.
+        seen.add(realpath(root))
+        folders[:] = sorted(one for one in folders if one[0] != "." and realpath(Path(root, one)) not in seen)
         for path in (Path(root, name) for name in sorted(files) if name[0] != "."):
-            if path.suffix.lower() in SUFFIXES and path.resolve() not in seen:
-                seen.add(path.resolve())
+            if path.suffix.lower() in SUFFIXES and realpath(path) not in seen:
+                seen.add(realpath(path))
                 yield path
 
 

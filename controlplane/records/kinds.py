@@ -194,7 +194,7 @@ class RecordKind(Kind, Generic[R]):
         """Runs the checks that need the network, once every record in the request is valid."""
 
     def assume(self, draft: "Draft[R]", catalog: Catalog) -> None:
-        """Runs in place of `verify` in a dry run that must not use the network. It notes what passing would give."""
+        """Runs in place of `verify` in a dry run that may contact no new address. It notes what passing would give."""
 
     def saved(self, draft: "Draft[R]") -> None:
         """Runs in the transaction that saved the draft, before `changed`."""
@@ -328,6 +328,7 @@ class Draft(Generic[R]):
         return "It would be saved, and tried again." if self.dry_run else "It is saved, and will be tried again."
 
     def refuse(self, name: str, message: str) -> None:
+        """A skipped secret is not refused, since its real value is not known."""
         if name not in self.skipped:
             self.faults.append(Fault(name, message, str(self)))
 
@@ -365,7 +366,8 @@ class Draft(Generic[R]):
                 if getattr(self.record, spec.name) != getattr(blank, spec.name):
                     self.refuse(spec.name, f"{why} Remove it.")
             elif self.secrets.get(spec.name):
-                self.refuse(spec.name, f"{why} Remove it.")
+                # This holds whatever the value is, so also for a secret that was skipped.
+                self.faults.append(Fault(spec.name, f"{why} Remove it.", str(self)))
             elif spec.stored:
                 setattr(self.record, spec.name, "")
 

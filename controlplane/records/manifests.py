@@ -89,6 +89,9 @@ def _resolve(document: object, folder: Path, *, skip_secrets: bool) -> Document:
                 resolved[field.name] = fetch(forms[0], fields.as_text(resolved.pop(forms[0]), 4096), folder)
             except InputError as error:
                 raise InputError(f"{forms[0]}: {error}") from None
+    if not resolved.get("name"):
+        # Later errors name the record, and only here is its file known.
+        raise InputError("name: A name is required.")
     if isinstance(path := resolved.get("kubeconfig_path"), str) and path.strip():
         resolved["kubeconfig_path"] = os.path.join(folder, os.path.expanduser(path.strip()))  # noqa: PTH111, PTH118
     return resolved

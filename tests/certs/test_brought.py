@@ -117,3 +117,18 @@ def test_moving_to_a_generated_ca_warns_too_when_it_cannot_be_cross_signed(scene
     scene.authority(**Brought("flat", Brought("root"), path_length=0).fields)
 
     assert "path length" in scene.authority().err
+
+
+def test_a_plan_warns_of_a_rotation_and_of_a_key_that_it_has_not_read(scene):
+    scene.service()
+    first, second = ({"certificate": Brought(name).pem, "private_key_env": "NOT_SET"} for name in ("first", "second"))
+    skip = ["--dry-run", "--skip-secrets"]
+
+    new = scene.authority(flags=skip, **first)
+    assert "has not checked its key" in new.err
+    assert "issue 1 Secret" in new.out
+
+    scene.authority()
+    scene.sync()
+    assert "starts a rotation" in scene.authority(flags=skip, **second).err
+    assert "starts a rotation" in scene.authority(flags=["--dry-run"], **Brought("third").fields).err

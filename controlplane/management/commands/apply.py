@@ -5,8 +5,9 @@ from datetime import timedelta
 from typing import Any
 
 from controlplane.documents import parse_duration
-from controlplane.errors import InputError, Refusal, Unavailable
+from controlplane.errors import InputError, Refusal, SetupError, Unavailable
 from controlplane.management import base, plans
+from controlplane.management.tables import printable
 from controlplane.management.waiting import Waiter
 from controlplane.records import applying, manifests
 
@@ -49,16 +50,19 @@ class Command(base.PortableCommand):
                 for line in plans.field_lines(entry) if dry_run else ():
                     self.stdout.write(f"    {line}")
             for warning in entry["warnings"]:
-                self.warn(f"{label}: {warning}")
+                self.warn(printable(f"{label}: {warning}"))
         succeeded = dry_run or patience is None or self._wait(answer, patience, output)
         if output == "json":
             self.stdout.write(json.dumps(answer, indent=2))
         elif output == "markdown":
             self.stdout.write(plans.markdown(answer, dry_run=dry_run))
         elif answer["plan"]:
-            self.stdout.write("\n".join([*plans.summary_lines(answer), *answer["plan"]["lines"]]))
+            self.stdout.write("\n".join([*plans.summary_lines(answer), *map(printable, answer["plan"]["lines"])]))
         if options["exit_code"] and answer.get("changed", True):
             return HAS_CHANGES
+        # A check for drift must not pass when a cluster could not be read.
+        if options["exit_code"] and any(report["error"] for report in answer["plan"]["clusters"]):
+            return base.FAILED
         return 0 if succeeded else base.FAILED
 
     def _apply(self, options: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +71,7 @@ class Command(base.PortableCommand):
             documents = [document for path in options["file"] for document in manifests.load(path, skip_secrets=skip)]
             how = (options[name] for name in ("dry_run", "unverified", "yes", "owner", "prune", "skip_secrets"))
             return self.backend.apply(applying.Request(documents, *how))
-        except (InputError, Refusal, Unavailable) as error:
+        except (InputError, Refusal, SetupError, Unavailable) as error:
             # A pull request's comment must not go on showing the plan of an earlier commit.
             if options["output"] == "markdown":
                 self.stdout.write(f"### Pullplane: failed\n\n{plans.code_block(str(error).splitlines())}")

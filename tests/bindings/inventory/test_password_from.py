@@ -57,3 +57,16 @@ def test_only_a_superuser_copies_and_the_copy_goes_nowhere_else(fleet, record, s
     admin("PATCH", "registries/copied/", {"check_credential": False})
     refusal(admin, "PATCH", "registries/copied/", {"server": elsewhere.address}, 400)
     assert elsewhere.requests == []
+
+
+def test_a_plan_only_token_sees_that_adopting_the_copied_secret_changes_no_login(fleet, kube, record, registry_login):
+    root = person("root")
+    root.is_superuser = True
+    root.save()
+    documents = [record, binding(kube, "regcred", registries=["copied"], adopt=True)]
+
+    answer = Caller.of(fleet, root, "--plan-only")("POST", "apply/", {"documents": documents, "dry_run": True})
+
+    assert "adopt 1 Secret" in answer["summary"]["others"]
+    assert "changes" not in "".join(answer["plan"]["lines"])
+    assert registry_login.password not in str(answer)

@@ -168,10 +168,74 @@ def test_a_plan_only_token_makes_pullplane_contact_no_new_address(fleet, kube, s
     assert seen == server.requests == []
 
 
+def test_a_plan_only_token_is_warned_that_a_binding_leaves_its_team(fleet, kube, second_control_plane):
+    fleet.apply(team("shop", namespaces=[kube.namespace("own")]), binding(kube, "shop-pull", team="shop"))
+    fleet.sync()
+    kube.namespace("other")
+    planner, seen = Caller.of(fleet, person("platform", ADMINS), "--plan-only"), []
+    with Proxy(second_control_plane) as proxy:
+        proxy.hook = seen.append
+        documents = [binding(kube, "shop-pull"), cluster(proxy.kubeconfig(token_for(second_control_plane)), "far")]
+
+        answer = planner("POST", "apply/", {"documents": documents, "dry_run": True})
+
+    assert "1 more namespace would get its credential" in answer["records"][0]["warnings"][0]
+    assert seen == []
+
+
+def test_a_skipped_secret_that_does_not_belong_is_refused_as_the_real_apply_refuses_it(pullplane):
+    stray = unread(registry()) | {"vault_token_env": "NOT_SET"}
+
+    assert "vault_token: This is not used with auth: password" in pullplane.apply(stray, flags=SKIP, status=2).err
+
+
+def test_a_plan_says_that_it_has_not_tried_a_new_check_image(pullplane):
+    pullplane.apply(registry())
+
+    assert "has not checked" in pullplane.apply(unread(registry(check_image="acme/app")), flags=SKIP).err
+
+
+def test_a_check_for_drift_fails_when_a_cluster_cannot_be_read(pullplane, second_control_plane):
+    with Proxy(second_control_plane) as proxy:
+        pullplane.apply(cluster(proxy.kubeconfig(token_for(second_control_plane)), "far"), registry())
+
+    comment = pullplane.apply(registry(), flags=[*DRY, "--exit-code", "-o", "markdown"], status=1).out
+
+    assert ("Not known" in comment, "Nothing would change" in comment) == (True, False)
+    pullplane.apply(registry(), flags=DRY)
+
+
+def test_a_job_with_no_token_still_writes_a_comment(pullplane, settings, monkeypatch, serve):
+    settings.SERVER = serve(lambda request: (200, {}, {})).url
+    monkeypatch.delenv("PULLPLANE_TOKEN", raising=False)
+
+    assert "needs PULLPLANE_TOKEN" in pullplane.apply(registry(), flags=[*DRY, "-o", "markdown"], status=2).out
+
+
+def test_a_plan_shows_the_end_of_a_long_value_and_no_control_character(pullplane):
+    names = [f"namespace-number-{n}" for n in range(12)]
+    start = f"name notin ({','.join(names)}),tier="
+    pullplane.apply(registry(), team("shop", namespace_selector=f"{start}test"))
+    changed = team("shop", namespace_selector=f"{start}prod", members=["x\x1b[2J\n::error::"])
+
+    ran = pullplane.apply(changed, team("new", namespaces=[*names, "*"]), flags=DRY)
+
+    assert re.search(r'tier=test" -> .*tier=prod"', ran.out)
+    assert '"namespace-number-11", "*"' in ran.out
+    assert not re.search("\x1b|^::", ran.out + ran.err, re.MULTILINE)
+
+
+def test_a_link_in_a_folder_that_leads_to_itself_is_named(pullplane, tmp_path):
+    (link := tmp_path / "records" / "loop.yaml").parent.mkdir()
+    link.symlink_to(link)
+
+    assert "loop.yaml" in pullplane("apply", "-f", link.parent, status=2).err
+
+
 def test_a_folder_is_one_input(pullplane, tmp_path):
     folder = tmp_path / "records"
     files = {
-        "teams/shop.yml": yaml.safe_dump(team("shop")),
+        "teams/shop.yml": yaml.safe_dump(team("shop") | {"kind": " Team "}),
         "z/registry.JSON": json.dumps(
             {"kind": "Registry", "name": "reg", "server": "r.invalid", "docker_config_file": "c.json"}
         ),
@@ -188,7 +252,7 @@ def test_a_folder_is_one_input(pullplane, tmp_path):
     assert pullplane("apply", "-f", folder, "--unverified").out == "Team shop created\nRegistry reg created\n"
 
     assert Registry.objects.get().password == "from-the-file"
-    for text in "kind: [", "replicas: 3":
+    for text in "kind: [", "replicas: 3", "kind: Team":
         (folder / "teams" / "bad.yaml").write_text(text)
         assert "bad.yaml" in pullplane("apply", "-f", folder, status=2).err
     (tmp_path / "none").mkdir()
@@ -246,3 +310,11 @@ def test_a_narrow_terminal_loses_minor_columns_and_is_told():
     heading, _, note = terminal_table(columns, [row], 80)
 
     assert (heading.split(), "No room for FINGERPRINT" in note) == (["ID", "NAME"], True)
+
+
+def test_a_long_list_is_cut_to_fit_a_terminal():
+    row = {"name": "shop", "namespaces": [f"shop-{n}" for n in range(50)]}
+
+    lines = list(terminal_table({"NAME": "name", "NAMESPACES": "namespaces"}, [row], 80))
+
+    assert (max(map(len, lines)) <= 80, "all of NAMESPACES" in lines[-1]) == (True, True)
