@@ -8,6 +8,7 @@ from bindings.harbor import names, servers
 from bindings.harbor.client import UNUSABLE
 from bindings.harbor.faults import server_wait
 from bindings.models import HarborServer, Life, PullSecretBinding, Revocation, Robot, State, Target, TokenRotation
+from bindings.models.binding import Access
 from bindings.models.states import TargetReason
 from bindings.scope.registries import per_account_registry, servers_of
 from bindings.sources.backoff import without_next_try
@@ -58,7 +59,9 @@ def _server_warnings(server: HarborServer, binding: PullSecretBinding, request: 
     wait = server_wait(server.name, health.reason)
     if request.revoke and health.reason in UNUSABLE:
         cause = without_next_try(health.message)  # The request brings that try forward.
-        yield f"{cause} The revocation waits until {wait}. Until then the old robots can still pull."
+        pushed = Robot.objects.filter(binding=binding, server=server, access=Access.PUSH).exists()
+        use = "pull and push" if pushed else "pull"
+        yield f"{cause} The revocation waits until {wait}. Until then the old robots can still {use}."
     elif mints and not health.can_mint and request.revoke:
         yield f"{health.message} {NO_SUCCESSOR} until {wait}. Pulls fail from their deletion until then."
     elif mints and not health.can_mint:

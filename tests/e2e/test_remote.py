@@ -109,7 +109,7 @@ def test_promote_rollback_and_revoke_work_by_route_and_by_command(nearby, served
 
 
 def test_other_commands_refuse_to_run_beside_a_remote(remote):
-    assert "PULLPLANE_SERVER" in remote("token", "list", status=2).err
+    assert "PULLPLANE_SERVER" in remote("rekey", status=2).err
 
 
 def test_refusals_and_failures_keep_their_exit_statuses(nearby, served, settings, monkeypatch):
