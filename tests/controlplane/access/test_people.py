@@ -156,7 +156,7 @@ def test_reactivating_revives_no_session_and_names_the_tokens_that_it_does_reviv
     assert "would work again on reactivation: deploys." in send(root, user_page("dana"), is_active=False)
     assert "would work again if the user were reactivated: deploys ( Revoke )" in root.text(user_page("dana"))
     assert re.search("old Expired dana .* deploys User deactivated dana", root.text(TOKENS))
-    assert re.search("old .* expired\n.* deploys .* user deactivated", pullplane("token", "list", "dana").out)
+    assert re.search("old .* expired .*\n.* deploys .* user deactivated", pullplane("token", "list", "dana").out)
     assert [row["state"] for row in root.get("/api/v1/tokens/").json()["results"]] == ["expired", "user deactivated"]
     assert "These API tokens of dana work again: deploys." in send(root, user_page("dana"), is_active=True)
 

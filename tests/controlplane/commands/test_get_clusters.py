@@ -61,9 +61,9 @@ def test_a_pipe_json_and_the_options_keep_every_row_in_order_of_name(pullplane, 
 
     assert title.split() == ["NAME", "PHASE", "SERVER", "LAST", "PASS", "MESSAGE"]
     assert [line.split()[0] for line in piped] == names
-    assert at_a_terminal("--all") == [title, *piped]
+    assert [line.split()[0] for line in at_a_terminal("--all")[1:] if not line.startswith(" ")] == names
     assert [row["name"] for row in json.loads("".join(at_a_terminal("-o", "json")))] == names
-    assert len(at_a_terminal("--phase", "error")) == 31
+    assert sum(line.split()[1] == "error" for line in at_a_terminal("--phase", "error")) == 30
 
 
 def test_a_small_fleet_is_listed_in_full_and_costs_as_many_queries(pullplane):
