@@ -161,7 +161,7 @@ class PullSecretSerializer(InventorySerializer):
         source="shown_managed_by", allow_blank=True, help_text="binding/NAME, a tool's name, or nobody."
     )
     registry = serializers.CharField(source="shown_registry", allow_blank=True, help_text="Whose login this is.")
-    login_version = serializers.IntegerField(allow_null=True)
+    login_version = serializers.IntegerField(source="shown_login_version", allow_null=True)
     login = serializers.ChoiceField(LoginState.values)
     reason = serializers.CharField(allow_blank=True)
     message = serializers.CharField(allow_blank=True)

@@ -68,7 +68,8 @@ def _binding(record: PullSecretBinding, cluster: Cluster, robots: Sequence[LiveR
     )
     if in_cluster(binding).mode is not Mode.DELIVER:
         # A Secret that cannot be removed keeps its versions. What a binding on hold has is not looked at.
-        return replace(binding, known=replace(known_logins(catalog), revoked=frozenset()))
+        known = replace(known_logins(catalog), revoked=frozenset())
+        return replace(binding, known=known, registries=tuple(record.registries))
     if registry := per_account_registry(record, catalog):
         supply: Supply = _tokens(record, registry, cluster, revocation or frozenset(), catalog)
     else:

@@ -10,6 +10,7 @@ from django.db.models.functions import Concat
 from bindings.models import LoginState, PullSecret, PullState, Workload
 from bindings.records.bindings import BINDINGS
 from bindings.records.registries import REGISTRIES
+from bindings.shapes.base import NO_SERVER
 from controlplane.access.actor import Actor
 from controlplane.access.scope import owned_rows
 from controlplane.errors import Invalid
@@ -53,7 +54,7 @@ class InventoryKind(Kind):
 
     def narrow(self, rows: models.QuerySet[Any], name: str, value: str) -> models.QuerySet[Any]:
         if name in NUMBERS:
-            return rows.filter(**{name: number_of(name, value)})
+            return rows.filter(**{self.filters[name]: number_of(name, value)})
         if value not in CHOICES.get(name, [value]):
             raise Invalid(f"The filter {name} takes one of {', '.join(CHOICES[name])}.")
         if name == "scanned_at":
@@ -72,7 +73,7 @@ class PullSecretKind(InventoryKind):
         *("login", "accounts", "workloads", "reason"),
     )
     filters = _filters(
-        "secret server username fingerprint login_version login accounts workloads reason", "managed_by registry"
+        "secret server username fingerprint login accounts workloads reason", "managed_by registry login_version"
     )
     order = ("secret", "server", "fingerprint")
 
@@ -85,7 +86,13 @@ class PullSecretKind(InventoryKind):
         return {
             "shown_managed_by": Case(When(binding, then=named), default=F("managed_by"), output_field=TEXT),
             "shown_registry": Case(When(registry, then="registry"), default=Value(""), output_field=TEXT),
+            "shown_login_version": Case(When(registry, then="login_version")),
         }
+
+    def for_members(self, actor: Actor) -> models.QuerySet[Any]:
+        # Such a row exists only if its password is known elsewhere, so it would confirm a guess.
+        unexplained = Q(server=NO_SERVER, shown_registry="", binding="")
+        return super().for_members(actor).exclude(unexplained)
 
     def narrow(self, rows: models.QuerySet[Any], name: str, value: str) -> models.QuerySet[Any]:
         if name == "managed_by":

@@ -18,6 +18,7 @@ from bindings.versions.history import History
 from bindings.versions.stages import Stage, called, matches_any, next_stage, stages_of
 from bindings.versions.status import VersionReason, refresh_status
 from controlplane.access.actor import JOB, Actor
+from controlplane.engine import presence
 from controlplane.engine.chores import ChoreRun
 from controlplane.engine.commits import commit, refresh_statuses
 from controlplane.errors import Conflict
@@ -155,6 +156,11 @@ class _Upkeep:
             when = f"{timezone.localtime(ends_at):%Y-%m-%d %H:%M:%S} UTC"
             self._wait(head, VersionReason.ROLLING_OUT, f"{place}, and goes to {following} at {when}.")
             return ends_at
+        # After a restore, only a pass finds out that the version has been taken back since the backup.
+        if unseen := [one.cluster.name for one in clusters if presence.is_stale(one.cluster)]:
+            message = f"{place}, and goes to {following} after the next pass over {listed(unseen)}."
+            self._wait(head, VersionReason.ROLLING_OUT, message)
+            return None
         return self._prove_and_go_on(head)
 
     def _prove_and_go_on(self, head: LoginVersion) -> datetime | None:

@@ -27,7 +27,7 @@ class ClusterProgress:
     holding: Counter[int | None] = field(default_factory=Counter)
     # A pass has yet to bring it `version`.
     behind: bool = False
-    # Why no pass will, until someone acts.
+    # Why its stage cannot end, until someone acts.
     obstacles: list[str] = field(default_factory=list)
 
 
@@ -68,7 +68,8 @@ def progress_of(registry: Registry, history: History) -> list[ClusterProgress]:
         for binding in bindings:
             key = binding.pk, cluster.pk
             _add(progress, binding, groups[key], visited=placed.get(key, -1) >= binding.login_revision)
-        if progress.behind and (cluster.suspended or cluster.failing):
+        # Also where the stored targets hold the version: a restored backup's may be wrong.
+        if cluster.suspended or cluster.failing:
             state = "suspended" if cluster.suspended else f"failing ({cluster.reason})"
             progress.obstacles = [f"the cluster {cluster.name} is {state}"]
         found += [progress] if bindings else []

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.bindings.inventory.conftest import fleet, main, scan
+from tests.controlplane.access.people import listed, member_of, team
 from tests.support.product import binding
 from tests.support.proxy import Proxy
 from tests.support.pull_secrets import encoded
@@ -105,3 +106,19 @@ def test_the_scan_lists_opaque_secrets_only_by_a_label(fleet, here, scan, contro
     lists = [request.query for request in proxy.requests if request.path.endswith("/secrets")]
     assert all(query["fieldSelector"].startswith("type=") for query in lists)
     assert ["labelSelector" in query for query in lists if query["fieldSelector"] == "type=Opaque"] == [True, True]
+
+
+def test_a_members_list_does_not_say_whose_password_a_secret_has(fleet, kube, here, scan, registry_login):
+    login = encoded(username=registry_login.username, password=registry_login.password)
+    tekton = {"tekton.dev/docker-0": f"https://{registry_login.server}"}
+    kube.create_secret(here, "guess", type=BASIC_AUTH, data=login)
+    kube.create_secret(here, "tekton", type=BASIC_AUTH, data=login, annotations=tekton)
+    fleet.apply(team("shop", namespaces=[here], registries=[]))
+    scan()
+    member = member_of(fleet, "shop")
+
+    rows = member("GET", "pull-secrets/")["results"]
+    assert [(row["secret"], row["registry"], row["login_version"]) for row in rows] == [("tekton", "", None)]
+    assert listed(member, "pull-secrets/?login_version=1", "secret") == []
+    fleet.apply(team("shop", namespaces=[here]))
+    assert listed(member, "pull-secrets/?login_version=1", "secret") == ["guess", "tekton"]

@@ -77,6 +77,17 @@ def test_a_pass_whose_target_lost_to_a_newer_observation_does_not_move_the_holdi
     assert spans(scene) == [("here", 1, True)]
 
 
+def test_a_secret_that_cannot_be_removed_stays_with_its_own_registry_where_two_have_the_login(scene):
+    scene.pullplane.apply(scene.record(1, "twin"), binding(scene.kube, "second", registries=["twin"]))
+    scene.pullplane.sync()
+    with scene.kube.refuse_writes(scene.here):
+        scene.pullplane("delete", "binding", "second")
+        scene.settle()
+
+        rows = scene.pullplane.get("holdings", "--binding", "second")
+        assert [(row["registry"], row["held_until"]) for row in rows] == [("twin", None)]
+
+
 def test_they_end_when_the_cluster_is_gone(scene):
     scene.pullplane("delete", "cluster", "main", "--gone")
     scene.pullplane.run("sync")

@@ -4,7 +4,10 @@ from datetime import timedelta
 
 import pytest
 
+from bindings.models import LoginVersion, Registry, Target
+from controlplane.models import Installation
 from tests.bindings.versions.scene import STAGES
+from tests.controlplane.engine.restoring import restore_to
 from tests.support.clocks import HOUR, clock_off_by
 from tests.support.product import binding
 from tests.support.proxy import Proxy
@@ -106,6 +109,26 @@ def test_a_stage_that_lacks_the_version_holds_until_someone_promotes(staged, con
     assert (scene.status()["phase"], scene.status()["reason"]) == ("degraded", "RolloutHeld")
     scene("promote")
     assert (scene.settle()[1:], scene.status()["reason"]) == ([2, 1], "AwaitingPromotion")
+
+
+def test_a_backup_from_the_wait_does_not_send_on_a_version_that_was_taken_back(staged):
+    scene = staged
+    scene.begin(rollout=TIMED)
+    scene.give(2)
+    assert scene.settle() == [2, 1, 1]
+    backup, versions = Installation.objects.get().revision, list(LoginVersion.objects.all())
+    password, targets = Registry.objects.get().password, list(Target.objects.all())
+    scene("rollback")
+    assert scene.settle() == [1, 1, 1]
+    restore_to(backup, password)
+    Registry.objects.update(username=scene.credentials(2)["username"])
+    for row in (*versions, *targets):
+        row.save()
+
+    with clock_off_by(HOUR):
+        assert "after the next pass over dev" in scene.tick()["message"]
+        assert scene.settle() == [1, 1, 1]
+        assert "the cluster dev is suspended" in scene.tick()["message"]
 
 
 def test_once_the_old_login_is_rejected_nobody_waits(scene):
