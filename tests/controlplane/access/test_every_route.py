@@ -221,6 +221,7 @@ def body_for(method, route, records):
         "sync/": {"binding": "shop-pull"},
         "scan/": {"cluster": "main", "namespace": records["teams"]["namespaces"][0]},
         "tokens/": {"name": "another"},
+        "import/": {"docker_config": "not a config"},
     }
     whole = method == "PUT" or (method == "POST" and route.count("/") == 1)
     return bodies.get(route) or (records[route.partition("/")[0]] if whole else {})
