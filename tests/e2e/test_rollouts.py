@@ -78,6 +78,7 @@ class Killer:
         self._ambush = name, lands
         jobs = self.installed.start("qcluster")
         assert self._killed.wait(45), f"Nothing was written to {name}.\n{jobs.log}"
+        eventually(lambda: jobs.reaped)
 
     def kill_at_rest(self, words):
         """Once the Registry's message has the words, and the jobs that start with `qcluster` have all run."""
@@ -92,6 +93,7 @@ class Killer:
 
         eventually(at_rest, 45)
         jobs.kill()
+        eventually(lambda: jobs.reaped)
 
     def sql(self, statement, *values):
         with closing(sqlite3.connect(self.installed.database, timeout=30)) as database, database:

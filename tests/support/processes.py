@@ -67,6 +67,14 @@ class Running:
             os.killpg(self.pid, signal.SIGKILL)
         self.process.wait(60)
 
+    @property
+    def reaped(self):
+        """Until init has reaped the killed workers, their leases count as held, and a restart waits for a tick."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, 0)
+            return False
+        return True
+
 
 class Installed(Operator):
     """Change `env` for settings, and `command` for another copy of the product."""
