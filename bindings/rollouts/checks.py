@@ -24,6 +24,12 @@ def check(registry: Registry, version: LoginVersion, asked_at: datetime | None) 
     return obstacle(registry, version) or verdicts.check_in_turn(registry, login_of(version), asked_at).result
 
 
+def doubt_in(result: CheckResult, what: str) -> list[str]:
+    """Says so if the check was wanted and gave no verdict."""
+    silent = result.verdict in verdicts.INCONCLUSIVE and result is not OFF
+    return [f"Could not check {what}. {result.message}"] if silent else []
+
+
 def judge_head(registry: Registry, history: History, asked_at: datetime | None) -> tuple[str, list[str]]:
     """Why the version that is rolling out must go no further, if so. And what could not be checked."""
     head, current = history.rolling, history.current
@@ -33,6 +39,5 @@ def judge_head(registry: Registry, history: History, asked_at: datetime | None) 
     if result.verdict in verdicts.REFUSALS:
         return f"Version {head.number} does not work. {result.message}", []
     proof = prove(registry, login_of(head), registry, login_of(current))
-    silent = result.verdict in verdicts.INCONCLUSIVE and result is not OFF
-    doubts = [f"Could not check the login. {result.message}"] * silent + proof.doubts
+    doubts = [*doubt_in(result, "the login"), *proof.doubts]
     return proof.failure(f"Version {head.number}", f"version {current.number}"), doubts

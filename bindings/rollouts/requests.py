@@ -91,8 +91,7 @@ def rollback_doubts(registry: Registry, history: History) -> tuple[CheckResult, 
     result = checks.check(registry, fallback, timezone.now())
     if result.verdict in verdicts.REFUSALS:
         raise Conflict(f"Version {fallback.number} no longer works, so version {head.number} stays. {result.message}")
-    silent = result.verdict in verdicts.INCONCLUSIVE and result is not checks.OFF
-    unchecked = [f"Could not check version {fallback.number}. {result.message}"] * silent
+    unchecked = checks.doubt_in(result, f"version {fallback.number}")
     if history.rolling:
         # The clusters that wait have it already, so going back to it needs no proof.
         return result, [], unchecked

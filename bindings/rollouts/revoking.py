@@ -13,7 +13,7 @@ from bindings.rollouts import checks
 from bindings.rollouts.requests import hold_head, versions_to_change
 from bindings.rollouts.steps import changing
 from bindings.sources import verdicts
-from bindings.versions.copies import copies_of
+from bindings.versions.copies import copies_of, listing_command
 from bindings.versions.history import History
 from controlplane.access.actor import Actor
 from controlplane.engine.commits import commit
@@ -121,7 +121,7 @@ def _afterwards(version: LoginVersion) -> list[str]:
         )
         notes.append(f"Pullplane cannot end a password at the registry. End it there now. {watch}")
     if copies.others:
-        listing = f"`pullplane get pull-secrets --registry {version.registry} --login-version {version.number}`"
+        listing = listing_command(version)
         notes.append(f"The last scan found it in {counted(copies.others, 'Secret')} that no binding keeps: {listing}.")
     elif copies.unscanned:
         notes.append("Run `pullplane scan` to find the copies that no binding keeps.")

@@ -38,7 +38,7 @@ class Copies(NamedTuple):
         if self.safe_to_end:
             found = "no Secret of ours holds it, and the scan found no other copy"
             return f"{subject} is {'gone' if version.rejected else 'safe to end at the registry'}: {found}."
-        listing = f"`pullplane get pull-secrets --registry {version.registry} --login-version {version.number}`"
+        listing = listing_command(version)
         facts = (
             self.delivered_by and f"it is still delivered by {listed(self.delivered_by)}",
             self.ours and f"it is in {counted(self.ours, 'Secret')} of ours",
@@ -50,6 +50,10 @@ class Copies(NamedTuple):
         lead = "is rejected by the registry, and" if version.rejected else "is not yet safe to end:"
         none_of_ours = "" if self.delivered_by or self.ours or self.unknown else "no Secret of ours holds it, but "
         return f"{subject} {lead} {none_of_ours}{'; '.join(str(fact) for fact in facts if fact)}."
+
+
+def listing_command(version: LoginVersion) -> str:
+    return f"`pullplane get pull-secrets --registry {version.registry} --login-version {version.number}`"
 
 
 def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
