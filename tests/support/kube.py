@@ -44,6 +44,10 @@ class Kube:
     def audit(self, user=None):
         return Audit(self.control_plane.audit_log, user)
 
+    def our_events(self, namespace):
+        """Only Pullplane's. The API server now and then posts one of its own about a new Service's address."""
+        return self.request("GET", f"{NAMESPACES}/{namespace}/events?fieldSelector=source%3Dpullplane")["items"]
+
     # Namespaces
 
     def namespace(self, short, labels=None, annotations=None, wait=True):

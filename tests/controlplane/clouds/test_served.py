@@ -2,6 +2,7 @@
 
 import base64
 import json
+from secrets import token_hex
 
 import pytest
 from django.db import connection
@@ -31,16 +32,20 @@ def test_registered_through_the_api_alone_it_is_served_after_its_tokens_have_exp
     kube = Kube(managed)
     clouds.set_life(2)
 
-    def served_with_new_tokens(name, serve):
-        earlier = list(clouds.accepted)
-        eventually(lambda: not any(map(clouds.holder_of, earlier)))
+    def oldest_token_that_serves_a_namespace(serve):
         with Audit(managed.audit_log) as audit:
-            namespace = kube.namespace(name)
+            (namespace,) = kube.namespaces(1)
             serve()
             wait_until_served(kube, namespace)
         writers = [write.user.partition("#") for write in audit.writes if write.namespace == namespace]
         assert {holder for holder, _, _ in writers} == {HOLDERS[auth]}
-        assert min(int(number) for _, _, number in writers) >= len(earlier) > 0
+        return min(int(number) for _, _, number in writers)
+
+    def served_with_new_tokens(serve):
+        earlier = list(clouds.accepted)
+        eventually(lambda: not any(map(clouds.holder_of, earlier)))
+        # A client counts a token's life from the cloud's answer, so for it the token ends a moment later.
+        eventually(lambda: oldest_token_that_serves_a_namespace(serve) >= len(earlier) > 0, timeout=5)
 
     saved = api("POST", "clusters/", cluster(auth, managed), status=201)
     assert (saved["status"]["version"][:3], "warnings" in saved) == ("v1.", False)
@@ -49,11 +54,11 @@ def test_registered_through_the_api_alone_it_is_served_after_its_tokens_have_exp
     jobs.pass_cluster("main")
 
     served_with_new_tokens(
-        "by-jobs", lambda: api("PATCH", "clusters/main/", {"labels": {"a": "b"}}) and jobs.pass_cluster("main")
+        lambda: api("PATCH", "clusters/main/", {"labels": {"a": token_hex(4)}}) and jobs.pass_cluster("main")
     )
     with watching() as watcher:
         eventually(lambda: watcher.share.watchers and is_idle(watcher))
-        served_with_new_tokens("by-watcher", lambda: None)
+        served_with_new_tokens(lambda: None)
     status = api("GET", "clusters/main/")["status"]
     assert (status["phase"], status["server"], status["login_expires_at"]) == ("ready", managed.url, None)
 

@@ -92,7 +92,7 @@ def test_a_service_in_conflict_gets_a_kubernetes_event(scene, kube):
 
     scene.sync(status=1)
 
-    (event,) = kube.request("GET", f"/api/v1/namespaces/{scene.namespace}/events")["items"]
+    (event,) = kube.our_events(scene.namespace)
     assert (event["reason"], event["involvedObject"]["name"]) == ("ForeignSecret", "web")
 
 
@@ -124,7 +124,7 @@ def test_a_secret_in_conflict_gets_one_kubernetes_event(fleet, kube):
     fleet.sync(status=1)
     fleet.sync(status=1)
 
-    (event,) = kube.request("GET", f"/api/v1/namespaces/{namespace}/events")["items"]
+    (event,) = kube.our_events(namespace)
     assert (event["reason"], event["involvedObject"]["uid"]) == ("ForeignSecret", foreign["metadata"]["uid"])
 
 
