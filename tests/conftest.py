@@ -1,6 +1,7 @@
-import pytest
+import gc
 
 pytest_plugins = [
+    "tests.support.database",
     "tests.support.sandbox",
     "tests.support.product",
     "tests.support.processes",
@@ -10,7 +11,7 @@ pytest_plugins = [
 ]
 
 
-@pytest.fixture(scope="session")
-def django_db_keepdb():
-    """It goes with the run's home folder. Dropping it first would fail under a live server's open connection."""
-    return True
+def pytest_collection_finish():
+    """Collects garbage as the `pullplane` command does: seldom, and never among what has been imported."""
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

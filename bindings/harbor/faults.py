@@ -54,6 +54,18 @@ def faults_of_robots(ids: Collection[int] | None) -> Iterator[tuple[int, Failure
     """With each fault, its binding's id. A binding's worst comes first."""
     only = Q() if ids is None else Q(binding_id__in=ids)
     soon = timezone.now() + WARN_BEFORE_EXPIRY
+    # Each save and pass comes here, and building the large queries takes far longer than asking whether they are needed.
+    by_binding = _ailing(only, soon) if Robot.objects.exists() else {}
+    for binding_id, robots in by_binding.items():
+        yield from ((binding_id, fault) for fault in _revoked(robots))
+    if Revocation.objects.exists():
+        yield from _unreplaced(only)
+    for binding_id, robots in by_binding.items():
+        yield from ((binding_id, fault) for fault in _others(robots, soon))
+
+
+def _ailing(only: Q, soon: datetime) -> dict[int, list[Row]]:
+    """By binding id."""
     held_up = CLUSTER_BLOCKED | Q(binding__suspended=True) | Q(server__phase__in=(Phase.ERROR, Phase.PENDING))
     ailing = Q(disabled=True) | ~Q(defect="") | Q(expires_at__lt=soon) | ((~Q(replace_because="") | MOVED) & held_up)
     found = Robot.objects.filter(only, Q(revoked=True) | ~Q(trouble="") | (Q(life=Life.ACTIVE) & ailing))
@@ -61,11 +73,7 @@ def faults_of_robots(ids: Collection[int] | None) -> Iterator[tuple[int, Failure
     by_binding = defaultdict(list)
     for row in map(Row._make, rows.values_list(*Row._fields)):
         by_binding[row.binding_id].append(row)
-    for binding_id, robots in by_binding.items():
-        yield from ((binding_id, fault) for fault in _revoked(robots))
-    yield from _unreplaced(only)
-    for binding_id, robots in by_binding.items():
-        yield from ((binding_id, fault) for fault in _others(robots, soon))
+    return by_binding
 
 
 def _revoked(robots: Sequence[Row]) -> Iterator[Failure]:

@@ -12,6 +12,9 @@ from controlplane.records.rotating import CLUSTER_BLOCKED, cluster_waits
 
 def token_faults(ids: Collection[int] | None) -> Iterator[tuple[int, Failure]]:
     """With each fault, its binding's id. A request is open in a cluster until a pass has seen its revision there."""
+    # Most installations have no request, and building the query below would cost as much as the rest of a status.
+    if not TokenRotation.objects.exists():
+        return
     here = Q(cluster="") | Q(cluster=OuterRef("cluster__name"))
     requests = TokenRotation.objects.filter(here, binding=OuterRef("binding"))
     rows = Placement.objects.filter(
