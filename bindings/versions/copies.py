@@ -17,7 +17,7 @@ IN_USE = (VersionState.ROLLING_OUT, VersionState.CURRENT)
 
 
 class Copies(NamedTuple):
-    """Of a login, under whichever Registry."""
+    """Of a login's password, under whichever Registry and user name: ending a token ends it for every name."""
 
     # The Registries that still deliver it.
     delivered_by: list[str]
@@ -58,11 +58,10 @@ def listing_command(version: LoginVersion) -> str:
 
 def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
     """In a fixed number of queries."""
-    fingerprints = {version.fingerprint for version in versions}
-    twins = LoginVersion.objects.filter(fingerprint__in=fingerprints)
-    names = {
-        (registry, number): one for registry, number, one in twins.values_list("registry", "number", "fingerprint")
-    }
+    fingerprints = {version.secret_fingerprint for version in versions}
+    twins = LoginVersion.objects.filter(secret_fingerprint__in=fingerprints)
+    rows = twins.values_list("registry", "number", "secret_fingerprint")
+    names = {(registry, number): one for registry, number, one in rows}
     served = [one for one in twins.filter(LIVE).defer("login") if one.state in IN_USE or one.selectors]
     ours: Counter[str] = Counter()
     held = Holding.objects.filter(ended_at=None, route__registry__in={registry for registry, _ in names})
@@ -73,7 +72,7 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
     )
     foreign = PullSecret.objects.filter(
         ~Exists(kept.exclude(holds="")),
-        secret_fingerprint__in={version.secret_fingerprint for version in versions},
+        secret_fingerprint__in=fingerprints,
         cluster__name__gt="",
     )
     others = dict(foreign.values_list("secret_fingerprint").annotate(Count("pk")))
@@ -81,8 +80,8 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
     clusters = list(Cluster.objects.exclude(deletion=Deletion.GONE).values_list("pk", "name"))
     return [
         Copies(
-            [one.registry for one in served if one.fingerprint == version.fingerprint],
-            ours[version.fingerprint],
+            sorted({one.registry for one in served if one.secret_fingerprint == version.secret_fingerprint}),
+            ours[version.secret_fingerprint],
             unknown[version.registry],
             others.get(version.secret_fingerprint, 0),
             [

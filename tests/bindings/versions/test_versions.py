@@ -258,3 +258,17 @@ def test_a_copy_of_the_password_under_another_user_name_is_found(scene):
 
     assert not scene.pullplane.get("versions")[0]["safe_to_end"]
     assert [row["secret"] for row in scene.pullplane.get("pull-secrets", "--login-version", "1")] == ["renamed"]
+
+
+@pytest.mark.parametrize("name", ["reg", "twin"])
+def test_a_password_that_is_delivered_under_another_user_name_is_not_safe_to_end(scene, name):
+    renamed = scene.record(1, name, check_credential=False) | {"username": "anyone"}
+    scene.give(2)
+    scene.pullplane.apply(renamed, binding(scene.kube, "second", registries=[name]))
+    scene.pullplane.sync()
+    scene.pullplane.run("scan")
+
+    old = scene.pullplane.get("versions", "--registry", "reg")[0]
+
+    assert not old["safe_to_end"]
+    assert f"still delivered by {name}; it is in" in old["message"]
