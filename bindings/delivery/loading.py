@@ -66,10 +66,11 @@ def _binding(record: PullSecretBinding, cluster: Cluster, robots: Sequence[LiveR
         lost_registry=registries != record.registries,
         forfeited=forfeited(record, robots, catalog),
     )
+    named = tuple((name, one.server) for name in record.registries if (one := catalog.get(Registry, name)))
     if in_cluster(binding).mode is not Mode.DELIVER:
         # A Secret that cannot be removed keeps its versions. What a binding on hold has is not looked at.
         known = replace(known_logins(catalog), revoked=frozenset())
-        return replace(binding, known=known, registries=tuple(record.registries))
+        return replace(binding, known=known, registries=named)
     if registry := per_account_registry(record, catalog):
         supply: Supply = _tokens(record, registry, cluster, revocation or frozenset(), catalog)
     else:
@@ -83,7 +84,7 @@ def _binding(record: PullSecretBinding, cluster: Cluster, robots: Sequence[LiveR
         revision=record.revision,
         installation=catalog.installation,
         supply=supply,
-        registries=tuple(record.registries),
+        registries=named,
         known=known_logins(catalog),
         rotating=len(robots) > (len(supply.active) if isinstance(supply, RobotSupply) else 0),
         accounts=Patterns.of(record.service_accounts),

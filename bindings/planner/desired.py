@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from bindings.models.binding import AccountList
 from bindings.models.states import TargetReason
 from bindings.planner.coverage import Coverage
-from bindings.planner.known import KnownLogins
+from bindings.planner.known import KnownLogins, Registries
 from bindings.planner.observed import (
     BINDING,
     MOUNTABLE,
@@ -180,7 +180,7 @@ class Binding:
     revision: int = 0
     installation: str = ""
     supply: Supply = field(default_factory=Supply)
-    registries: tuple[str, ...] = ()
+    registries: Registries = ()
     known: KnownLogins = field(default_factory=KnownLogins)
     # A minted credential is being replaced, so a write to its Secrets is no sign of a fight.
     rotating: bool = False

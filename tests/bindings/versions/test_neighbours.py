@@ -1,9 +1,11 @@
 """Where versions meet teams and an upgrade."""
 
+import pytest
+
 from bindings.models import LoginVersion
 from tests.bindings.versions.scene import STAGES
 from tests.bindings.versions.test_proof import Proving
-from tests.support.product import binding
+from tests.support.product import binding, registry
 
 
 def test_the_first_save_after_an_upgrade_is_staged_and_can_be_rolled_back(staged):
@@ -41,3 +43,17 @@ def test_a_holding_ends_in_the_pass_that_gives_its_secret_to_the_platform(single
     pullplane.run("sync")
 
     assert [one["binding"] for one in pullplane.get("holdings") if not one["held_until"]] == ["pull"]
+
+
+@pytest.mark.parametrize("secret_type", ["dockerconfigjson", "config-json"])
+@pytest.mark.parametrize("other", ["a.example.com/team", "z.example.com/team"])
+def test_a_target_shows_the_new_version_where_another_registry_still_has_the_old_login(single, other, secret_type):
+    pullplane = single.pullplane
+    both = binding(single.kube, registries=["reg", "twin"], secret_type=secret_type)
+    pullplane.apply(registry(server="m.example.com/team"), registry("twin", server=other), both)
+    pullplane.sync()
+
+    pullplane.apply(registry(password="second-password", server="m.example.com/team"))
+    pullplane.run("sync")
+
+    assert [one["login_versions"] for one in pullplane.get("targets")] == [{"reg": 2, "twin": 1}]
