@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from bindings.delivery.verdict import CLUSTER_UNSEEN, doubt_about
 from bindings.models import LoginVersion, Registry, VersionState
 from bindings.registry.check import Verdict
 from bindings.rollouts import checks
@@ -18,11 +19,10 @@ from bindings.versions.history import History
 from bindings.versions.stages import Stage, called, matches_any, next_stage, stages_of
 from bindings.versions.status import VersionReason, refresh_status
 from controlplane.access.actor import JOB, Actor
-from controlplane.engine import presence
 from controlplane.engine.chores import ChoreRun
 from controlplane.engine.commits import commit, refresh_statuses
 from controlplane.errors import Conflict
-from controlplane.models import Action, writing
+from controlplane.models import Action, Reason, writing
 from controlplane.records.rotating import listed
 from controlplane.runtime.clock import horizon, is_due
 from controlplane.runtime.threads import parallel_map
@@ -129,15 +129,17 @@ class _Upkeep:
             return self._go_on("No cluster is left to wait.", to_all=True)
         *earlier, selector = head.selectors
         place = f"Version {head.number} is in {called(selector)}"
-        clusters = [
-            one
-            for one in progress_of(self.registry, self.history)
-            if one.version == head.number and not matches_any(earlier, one.cluster.labels)
-        ]
+        reached = [one for one in progress_of(self.registry, self.history) if one.version == head.number]
+        clusters = [one for one in reached if not matches_any(earlier, one.cluster.labels)]
         promote = f"`pullplane registry promote {self.registry.name}`"
         if obstacles := list(dict.fromkeys(why for one in clusters for why in one.obstacles)):
             message = f"{place}, where {listed(obstacles)}. Mend that, or go on with {promote}."
             self._wait(head, VersionReason.ROLLOUT_HELD, message)
+            return None
+        # This stage may have no Secret that would reveal a restore, so the earlier stages' clusters count too.
+        if restored := [one.cluster.name for one in reached if one.cluster.reason == Reason.DATABASE_RESTORED]:
+            message = f"{place}, and a restored database has suspended {listed(restored)}."
+            self._wait(head, VersionReason.ROLLOUT_HELD, f"{message} Mend that, or go on with {promote}.")
             return None
         if any(one.behind for one in clusters):
             self._note(head, reason="", message="")
@@ -157,7 +159,7 @@ class _Upkeep:
             self._wait(head, VersionReason.ROLLING_OUT, f"{place}, and goes to {following} at {when}.")
             return ends_at
         # After a restore, only a pass finds out that the version has been taken back since the backup.
-        if unseen := [one.cluster.name for one in clusters if presence.is_stale(one.cluster)]:
+        if unseen := [one.cluster.name for one in reached if doubt_about(one.cluster) is CLUSTER_UNSEEN]:
             message = f"{place}, and goes to {following} after the next pass over {listed(unseen)}."
             self._wait(head, VersionReason.ROLLING_OUT, message)
             return None

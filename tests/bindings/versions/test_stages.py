@@ -111,11 +111,7 @@ def test_a_stage_that_lacks_the_version_holds_until_someone_promotes(staged, con
     assert (scene.settle()[1:], scene.status()["reason"]) == ([2, 1], "AwaitingPromotion")
 
 
-def test_a_backup_from_the_wait_does_not_send_on_a_version_that_was_taken_back(staged):
-    scene = staged
-    scene.begin(rollout=TIMED)
-    scene.give(2)
-    assert scene.settle() == [2, 1, 1]
+def roll_back_and_restore(scene):
     backup, versions = Installation.objects.get().revision, list(LoginVersion.objects.all())
     password, targets = Registry.objects.get().password, list(Target.objects.all())
     scene("rollback")
@@ -125,10 +121,31 @@ def test_a_backup_from_the_wait_does_not_send_on_a_version_that_was_taken_back(s
     for row in (*versions, *targets):
         row.save()
 
+
+def test_a_backup_from_the_wait_does_not_send_on_a_version_that_was_taken_back(staged):
+    scene = staged
+    scene.begin(rollout=TIMED)
+    scene.give(2)
+    assert scene.settle() == [2, 1, 1]
+    roll_back_and_restore(scene)
+
     with clock_off_by(HOUR):
         assert "after the next pass over dev" in scene.tick()["message"]
         assert scene.settle() == [1, 1, 1]
         assert "the cluster dev is suspended" in scene.tick()["message"]
+
+
+def test_a_restore_that_only_an_earlier_stage_reveals_holds_the_rollout(staged):
+    scene, stages = staged, [{"cluster_selector": "env=dev"}, {"cluster_selector": "env=qa", "wait": "10m"}]
+    scene.begin(rollout=stages)
+    scene.give(2)
+    assert (scene.settle(), "is in the stage env=qa" in scene.tick()["message"]) == ([2, 1, 1], True)
+    roll_back_and_restore(scene)
+
+    with clock_off_by(HOUR):
+        assert "after the next pass over dev" in scene.tick()["message"]
+        assert scene.settle() == [1, 1, 1]
+        assert "a restored database has suspended dev" in scene.tick()["message"]
 
 
 def test_once_the_old_login_is_rejected_nobody_waits(scene):
