@@ -133,7 +133,7 @@ class History:
                 other.login = ""
             other.state, other.selectors, other.replaced_at = VersionState.PREVIOUS, [], timezone.now()
         if version:
-            version.state, version.replaced_at = VersionState.CURRENT, None
+            version.state, version.replaced_at, version.rejected = VersionState.CURRENT, None, False
             self._restart(version, [])
 
     def roll_back(self) -> None:

@@ -148,6 +148,17 @@ def test_a_restore_that_only_an_earlier_stage_reveals_holds_the_rollout(staged):
         assert "a restored database has suspended dev" in scene.tick()["message"]
 
 
+def test_a_login_that_works_again_and_is_rolled_back_to_no_longer_counts_as_rejected(scene):
+    scene.give(2)
+    scene.end(1)
+    assert scene.settle() == [2, 2, 2]
+    scene.login.registry.set_user(*scene.credentials(1).values())
+    scene("rollback")
+    scene.give(3, rollout=[])
+
+    assert "End it there now" in scene("revoke", 1)
+
+
 def test_once_the_old_login_is_rejected_nobody_waits(scene):
     scene.give(2)
     scene.settle()
