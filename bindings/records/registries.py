@@ -22,7 +22,7 @@ from bindings.sources.followed import SecretPath
 from bindings.sources.versioning import note_login, note_replaced_login, versioned_login
 from bindings.sources.vetting import revocation_of
 from bindings.versions.history import History, destination_of, login_of
-from bindings.versions.stages import Stages, matches_any, stages_of
+from bindings.versions.stages import Stages, called, matches_any, next_stage, stages_of
 from controlplane.access.actor import Actor
 from controlplane.kube.names import check_image_pattern
 from controlplane.models import Catalog, Cluster
@@ -140,14 +140,17 @@ class RegistryKind(RecordKind[Registry]):
         for stage in stages_of(registry.rollout) if fleet else ():
             if not any(matches_any([stage.cluster_selector], labels) for labels in fleet):
                 draft.warn(f"The stage {stage.cluster_selector} matches no cluster's labels.")
-        if not (stored and registry.rollout and (login := versioned_login(registry))):
+        if not (stored and (registry.rollout or stored.rollout) and SOURCES[registry.auth].versioned):
             return
-        current = History.of(registry.name).current
-        if current and login_of(current) != login and current.destination != destination_of(registry):
-            why = "The earlier login may not be sent to the new address"
-            draft.require_confirmation(
-                f"{why}, so every cluster gets this one at once, with no stages and no way back."
-            )
+        history, login, stages = History.of(registry.name), versioned_login(registry), stages_of(registry.rollout)
+        if stages and (why := _why_unstaged(registry, stored, history, login)):
+            draft.require_confirmation(f"{why} at once, with no stages and no way back.")
+        elif (rolling := history.rolling) and draft.changed("rollout") and login_of(rolling) == login:
+            selector, following = rolling.selectors[-1], next_stage(stages, rolling.selectors)
+            if all(stage.cluster_selector != selector for stage in stages):
+                place = called(following.cluster_selector if following else None)
+                ends = f"The rollout is at the stage {selector}, and taking that out ends its wait."
+                draft.warn(f"{ends} Version {rolling.number} then goes to {place}.")
 
     def saved(self, draft: Draft[Registry]) -> None:
         # The status in the draft may be older than the stored one.
@@ -179,6 +182,18 @@ class RegistryKind(RecordKind[Registry]):
         yield from super().referents(record)
         for source in SOURCES.values():
             yield from source.referents(record)
+
+
+def _why_unstaged(registry: Registry, stored: Registry, history: History, login: Login | None) -> str:
+    """Empty if the clusters that wait for their stage can keep the login that they have."""
+    source, current = SOURCES[stored.auth], history.current
+    if source.issues and source.login(stored):
+        return "The earlier login is a short-lived token, so every cluster gets the new one"
+    if current and login is None:
+        return "The earlier login is dropped, so every cluster gets the source's first one"
+    if current and login_of(current) != login and current.destination != destination_of(registry):
+        return "The earlier login may not be sent to the new address, so every cluster gets this one"
+    return ""
 
 
 REGISTRIES = RegistryKind()

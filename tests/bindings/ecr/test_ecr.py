@@ -13,7 +13,7 @@ from controlplane.kube import client
 from controlplane.records import applying
 from controlplane.runtime import keys
 from controlplane.runtime.threads import parallel_map
-from tests.support.product import binding
+from tests.support.product import binding, registry
 
 SERVER = "123456789012.dkr.ecr.eu-west-1.amazonaws.com"
 KEYS = {"access_key_id": "AKIAFORTHETESTS", "secret_access_key": "the-secret-access-key"}
@@ -199,3 +199,11 @@ def test_suspending_and_orphaning_say_that_the_token_expires(fleet, kube, aws):
     assert warning in fleet.status("binding", "pull")["message"]
     assert warning in fleet("delete", "binding", "pull", "--orphan").out
     assert warning in fleet("delete", "cluster", "main", "--orphan").out
+
+
+def test_a_password_that_replaces_its_tokens_cannot_be_staged_and_must_be_confirmed(fleet, aws):
+    fleet.apply(ECR | KEYS)
+    staged = registry("ecr", server=SERVER, rollout=[{"cluster_selector": "env=dev", "wait": "manual"}])
+
+    assert "at once, with no stages" in fleet.apply(staged, status=2).err
+    fleet.apply(staged, flags=["--yes"])

@@ -79,6 +79,28 @@ def test_editing_the_stages_neither_gives_nor_takes_a_version(scene):
     assert scene.settle() == [2, 1, 2]
 
 
+def test_taking_out_the_stage_that_waits_warns_that_the_rollout_goes_on(scene):
+    scene.give(2)
+    scene("promote")
+    assert scene.settle() == [2, 2, 1]
+
+    assert "Version 2 then goes to the remaining clusters" in scene.give(2, "--dry-run", rollout=STAGES[:1]).err
+    assert "then goes to" not in scene.give(2, "--dry-run", rollout=STAGES[1:]).err
+    scene.give(2, rollout=STAGES[:1])
+    assert scene.settle() == [2, 2, 2]
+
+
+def test_a_source_that_cannot_be_read_yet_cannot_be_staged_and_must_be_confirmed(scene):
+    where = {"server": scene.login.server, "plain_http": True, "source_secret": f"dev/{scene.here}/later"}
+    record = {"kind": "Registry", "name": "reg", "auth": "secret", "rollout": STAGES, **where}
+
+    assert "at once, with no stages" in scene.pullplane.apply(record, flags=["--unverified"], status=2).err
+
+    scene.pullplane.apply(record, flags=["--unverified", "--yes"])
+    scene.kube.login_secret(scene.here, "later", scene.login.server, **scene.credentials(2))
+    assert scene.settle() == [2, 2, 2]
+
+
 def test_a_stage_that_matches_nothing_is_warned_of_and_still_waits(scene):
     typo = [{"cluster_selector": "env=dve", "wait": "manual"}]
 
