@@ -23,7 +23,7 @@ CLUSTERS_SHOWN = 8
 
 
 def _position(registry: Registry) -> str:
-    return str(History.of(registry.name).position)
+    return str((History.of(registry.name).position, requests.is_held_back(registry)))
 
 
 def _what_is_next(registry: Registry, actor: Actor) -> list[str]:
@@ -34,9 +34,17 @@ def _what_is_next(registry: Registry, actor: Actor) -> list[str]:
     return [*halt, f"Version {head.number} will go to {called(stage.cluster_selector if stage else None)}."]
 
 
+def _what_is_overruled(registry: Registry, actor: Actor) -> list[str]:
+    """A held-back login comes first, as in `requests.promote`."""
+    if not requests.is_held_back(registry):
+        return _what_is_next(registry, actor)
+    first = " It starts at the first stage." if registry.rollout else ""
+    return [registry.message, f"This takes the source's login.{first}"]
+
+
 def _is_stopped(registry: Registry) -> bool:
     head = History.of(registry.name).rolling
-    return head.reason == VersionReason.ROLLOUT_HALTED if head else requests.is_held_back(registry)
+    return requests.is_held_back(registry) or bool(head and head.reason == VersionReason.ROLLOUT_HALTED)
 
 
 def _rollback_warnings(registry: Registry, actor: Actor) -> list[str]:
@@ -63,7 +71,7 @@ ACTIONS = (
         partial(requests.promote, confirm=True),
         _is_stopped,
         "Pods that need what this login cannot pull will fail to start.",
-        _what_is_next,
+        _what_is_overruled,
         _position,
     ),
     Action(

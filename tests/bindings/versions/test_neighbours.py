@@ -1,10 +1,12 @@
 """Where versions meet teams and an upgrade."""
 
 import pytest
+from django.test import Client
 
-from bindings.models import LoginVersion
+from bindings.models import LoginVersion, Registry
 from tests.bindings.versions.scene import STAGES
 from tests.bindings.versions.test_proof import Proving
+from tests.controlplane.api.caller import make_user
 from tests.support.product import binding, registry
 
 
@@ -57,3 +59,24 @@ def test_a_target_shows_the_new_version_where_another_registry_still_has_the_old
     pullplane.run("sync")
 
     assert [one["login_versions"] for one in pullplane.get("targets")] == [{"reg": 2, "twin": 1}]
+
+
+def test_promote_anyway_says_that_it_takes_a_held_back_login_during_a_rollout(staged, harbor):
+    fleet, kube, here = Proving(staged, harbor), staged.kube, staged.here
+    fleet.begin(rollout=STAGES)
+    fleet.run("prod", fleet.pay)
+    kube.login_secret(here, "source", harbor.host, **fleet.wider)
+    fleet.give({"auth": "secret", "source_secret": f"dev/{here}/source"})
+    kube.delete_secret(here, "source")
+    kube.login_secret(here, "source", harbor.host, **fleet.narrow)
+    client, page = Client(), f"/admin/bindings/registry/{Registry.objects.get().pk}"
+    client.force_login(make_user(superuser=True))
+    before = client.get(f"{page}/do/promote-anyway/").context["seen"]
+    assert fleet.narrowed() == []
+
+    question = client.get(f"{page}/do/promote-anyway/").text
+
+    assert ("will go to" in question, "held back" in question) == (False, True)
+    assert "Promote anyway" in client.get(f"{page}/change/").text
+    client.post(f"{page}/do/promote-anyway/", {"seen": before})
+    assert fleet.narrowed() == []
