@@ -1,9 +1,13 @@
 """Where versions meet teams and an upgrade."""
 
-from bindings.models import LoginVersion
+import pytest
+from django.test import Client
+
+from bindings.models import LoginVersion, Registry
 from tests.bindings.versions.scene import STAGES
 from tests.bindings.versions.test_proof import Proving
-from tests.support.product import binding
+from tests.controlplane.api.caller import make_user
+from tests.support.product import binding, registry
 
 
 def test_the_first_save_after_an_upgrade_is_staged_and_can_be_rolled_back(staged):
@@ -41,3 +45,38 @@ def test_a_holding_ends_in_the_pass_that_gives_its_secret_to_the_platform(single
     pullplane.run("sync")
 
     assert [one["binding"] for one in pullplane.get("holdings") if not one["held_until"]] == ["pull"]
+
+
+@pytest.mark.parametrize("secret_type", ["dockerconfigjson", "config-json"])
+@pytest.mark.parametrize("other", ["a.example.com/team", "z.example.com/team"])
+def test_a_target_shows_the_new_version_where_another_registry_still_has_the_old_login(single, other, secret_type):
+    pullplane = single.pullplane
+    both = binding(single.kube, registries=["reg", "twin"], secret_type=secret_type)
+    pullplane.apply(registry(server="m.example.com/team"), registry("twin", server=other), both)
+    pullplane.sync()
+
+    pullplane.apply(registry(password="second-password", server="m.example.com/team"))
+    pullplane.run("sync")
+
+    assert [one["login_versions"] for one in pullplane.get("targets")] == [{"reg": 2, "twin": 1}]
+
+
+def test_promote_anyway_says_that_it_takes_a_held_back_login_during_a_rollout(staged, harbor):
+    fleet, kube, here = Proving(staged, harbor), staged.kube, staged.here
+    fleet.begin(rollout=STAGES)
+    fleet.run("prod", fleet.pay)
+    kube.login_secret(here, "source", harbor.host, **fleet.wider)
+    fleet.give({"auth": "secret", "source_secret": f"dev/{here}/source"})
+    kube.delete_secret(here, "source")
+    kube.login_secret(here, "source", harbor.host, **fleet.narrow)
+    client, page = Client(), f"/admin/bindings/registry/{Registry.objects.get().pk}"
+    client.force_login(make_user(superuser=True))
+    before = client.get(f"{page}/do/promote-anyway/").context["seen"]
+    assert fleet.narrowed() == []
+
+    question = client.get(f"{page}/do/promote-anyway/").text
+
+    assert ("will go to" in question, "held back" in question) == (False, True)
+    assert "Promote anyway" in client.get(f"{page}/change/").text
+    client.post(f"{page}/do/promote-anyway/", {"seen": before})
+    assert fleet.narrowed() == []

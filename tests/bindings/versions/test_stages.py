@@ -79,6 +79,28 @@ def test_editing_the_stages_neither_gives_nor_takes_a_version(scene):
     assert scene.settle() == [2, 1, 2]
 
 
+def test_taking_out_the_stage_that_waits_warns_that_the_rollout_goes_on(scene):
+    scene.give(2)
+    scene("promote")
+    assert scene.settle() == [2, 2, 1]
+
+    assert "Version 2 then goes to the remaining clusters" in scene.give(2, "--dry-run", rollout=STAGES[:1]).err
+    assert "then goes to" not in scene.give(2, "--dry-run", rollout=STAGES[1:]).err
+    scene.give(2, rollout=STAGES[:1])
+    assert scene.settle() == [2, 2, 2]
+
+
+def test_a_source_that_cannot_be_read_yet_cannot_be_staged_and_must_be_confirmed(scene):
+    where = {"server": scene.login.server, "plain_http": True, "source_secret": f"dev/{scene.here}/later"}
+    record = {"kind": "Registry", "name": "reg", "auth": "secret", "rollout": STAGES, **where}
+
+    assert "at once, with no stages" in scene.pullplane.apply(record, flags=["--unverified"], status=2).err
+
+    scene.pullplane.apply(record, flags=["--unverified", "--yes"])
+    scene.kube.login_secret(scene.here, "later", scene.login.server, **scene.credentials(2))
+    assert scene.settle() == [2, 2, 2]
+
+
 def test_a_stage_that_matches_nothing_is_warned_of_and_still_waits(scene):
     typo = [{"cluster_selector": "env=dve", "wait": "manual"}]
 
@@ -111,11 +133,7 @@ def test_a_stage_that_lacks_the_version_holds_until_someone_promotes(staged, con
     assert (scene.settle()[1:], scene.status()["reason"]) == ([2, 1], "AwaitingPromotion")
 
 
-def test_a_backup_from_the_wait_does_not_send_on_a_version_that_was_taken_back(staged):
-    scene = staged
-    scene.begin(rollout=TIMED)
-    scene.give(2)
-    assert scene.settle() == [2, 1, 1]
+def roll_back_and_restore(scene):
     backup, versions = Installation.objects.get().revision, list(LoginVersion.objects.all())
     password, targets = Registry.objects.get().password, list(Target.objects.all())
     scene("rollback")
@@ -125,10 +143,42 @@ def test_a_backup_from_the_wait_does_not_send_on_a_version_that_was_taken_back(s
     for row in (*versions, *targets):
         row.save()
 
+
+def test_a_backup_from_the_wait_does_not_send_on_a_version_that_was_taken_back(staged):
+    scene = staged
+    scene.begin(rollout=TIMED)
+    scene.give(2)
+    assert scene.settle() == [2, 1, 1]
+    roll_back_and_restore(scene)
+
     with clock_off_by(HOUR):
         assert "after the next pass over dev" in scene.tick()["message"]
         assert scene.settle() == [1, 1, 1]
         assert "the cluster dev is suspended" in scene.tick()["message"]
+
+
+def test_a_restore_that_only_an_earlier_stage_reveals_holds_the_rollout(staged):
+    scene, stages = staged, [{"cluster_selector": "env=dev"}, {"cluster_selector": "env=qa", "wait": "10m"}]
+    scene.begin(rollout=stages)
+    scene.give(2)
+    assert (scene.settle(), "is in the stage env=qa" in scene.tick()["message"]) == ([2, 1, 1], True)
+    roll_back_and_restore(scene)
+
+    with clock_off_by(HOUR):
+        assert "after the next pass over dev" in scene.tick()["message"]
+        assert scene.settle() == [1, 1, 1]
+        assert "a restored database has suspended dev" in scene.tick()["message"]
+
+
+def test_a_login_that_works_again_and_is_rolled_back_to_no_longer_counts_as_rejected(scene):
+    scene.give(2)
+    scene.end(1)
+    assert scene.settle() == [2, 2, 2]
+    scene.login.registry.set_user(*scene.credentials(1).values())
+    scene("rollback")
+    scene.give(3, rollout=[])
+
+    assert "End it there now" in scene("revoke", 1)
 
 
 def test_once_the_old_login_is_rejected_nobody_waits(scene):
