@@ -20,7 +20,7 @@ from bindings.sources.base import DESTINATION
 from bindings.sources.chores import life_cycle_of
 from bindings.sources.followed import SecretPath
 from bindings.sources.versioning import note_login, note_replaced_login, versioned_login
-from bindings.sources.vetting import revocation_of
+from bindings.sources.vetting import Vetting, revocation_of
 from bindings.versions.history import History, destination_of, login_of
 from bindings.versions.stages import Stages, matches_any, stages_of
 from controlplane.access.actor import Actor
@@ -132,6 +132,10 @@ class RegistryKind(RecordKind[Registry]):
             draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))
         elif revocation := revocation_of(login):
             draft.refuse(source.error_field(draft), revocation.message)
+        elif draft.stored and login != SOURCES[draft.stored.auth].login(draft.stored):
+            # `unverified` leaves out the proof, which would ask the registry.
+            for objection in Vetting(registry, draft.stored, login, unverified=True).objections():
+                draft.require_confirmation(objection.message)
         self._check_stages(draft, catalog)
 
     def _check_stages(self, draft: Draft[Registry], catalog: Catalog) -> None:

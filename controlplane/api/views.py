@@ -99,7 +99,8 @@ class RecordView(KindView):
         with waiting(self.request) as settled:
             drafts.check([draft], dry_run=dry_run)
             if dry_run:
-                return Response(previews.of_drafts([draft]).as_json() | {"warnings": draft.warnings})
+                removal = [] if confirmed else list(removals.large_removal(self.actor, [draft]))
+                return Response(previews.of_drafts([draft]).as_json() | {"warnings": [*draft.warnings, *removal]})
             if not confirmed:
                 removals.require_confirmation(self.actor, [draft])
             self._save(draft)

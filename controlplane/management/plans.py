@@ -22,10 +22,17 @@ def field_lines(entry: Answer) -> Iterator[str]:
         yield printable(f"{name}: {new_value_in_words(change['after']) if created else change_in_words(change)}")
 
 
+def to_confirm(answer: Answer) -> list[str]:
+    """A server of an earlier release does not say."""
+    return list((answer.get("summary") or {}).get("to_confirm", ()))
+
+
 def summary_lines(answer: Answer) -> Iterator[str]:
     """Only our own words and numbers. A server of an earlier release sends no summary."""
     if not (summary := answer.get("summary")):
         return
+    if to_confirm(answer):
+        yield "Needs confirming: the real apply is refused without --yes."
     if summary["losses"]:
         users = f" {depending(summary['workloads']).capitalize()} on that, as of the last scan."
         yield f"Losses: it would {', '.join(summary['losses'])}.{users if summary['workloads'] else ''}"
@@ -50,6 +57,7 @@ def markdown(answer: Answer, *, dry_run: bool) -> str:
     warnings = [f"{entry['kind']} {entry['name']}: {one}" for entry in records for one in entry["warnings"]]
     lost = (answer.get("summary") or {}).get("lost", [])
     for title, lines in (
+        ("To confirm", to_confirm(answer)),
         ("Records", changes),
         ("Warnings", warnings),
         ("Losses", lost),

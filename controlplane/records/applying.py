@@ -55,13 +55,15 @@ def apply(actor: Actor, request: Request) -> dict[str, Any]:
         _entry(kind, record, "pruned", deleting.notes_on(kind, record, Deletion.REMOVE)) for kind, record in pruned
     ]
     changed = any(entry["outcome"] != "unchanged" for entry in records)
+    going = [record for _, record in pruned]
     if request.dry_run:
-        plan = previews.of_drafts(batch, [record for _, record in pruned])
+        plan = previews.of_drafts(batch, going)
         summary = summary_of(plan)
+        summary["to_confirm"] = [] if request.confirm else removals.to_confirm(actor, batch, going)
         changed = changed or bool(summary["losses"] or summary["others"])
         return {"records": records, "changed": changed, "summary": summary, "plan": plan.as_json()}
     if not request.confirm:
-        removals.require_confirmation(actor, batch, [record for _, record in pruned])
+        removals.require_confirmation(actor, batch, going)
     with writing():
         saving.save(batch)
         for kind, record in pruned:

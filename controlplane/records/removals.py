@@ -17,14 +17,19 @@ from controlplane.records.kinds import Draft
 
 def require_confirmation(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[Record] = ()) -> None:
     """Raises with everything that needs confirming, since one confirmation covers it all."""
-    asked = [question for draft in drafts for question in draft.questions] if actor.door == Door.ADMIN else []
-    objections = [f"{draft.title}: {objection}" for draft in drafts for objection in draft.objections]
-    if questions := [*objections, *asked, *_large_removal(actor, drafts, pruned)]:
+    if questions := to_confirm(actor, drafts, pruned):
         how = "Tick the box on the form" if actor.door == Door.ADMIN else "Add --yes or ?confirm=true"
         raise Unconfirmed(f"{' '.join(questions)} {how} to confirm.")
 
 
-def _large_removal(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[Record]) -> Iterator[str]:
+def to_confirm(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[Record] = ()) -> list[str]:
+    """The sentences with which the save is refused until it is confirmed."""
+    asked = [question for draft in drafts for question in draft.questions] if actor.door == Door.ADMIN else []
+    objections = [f"{draft.title}: {objection}" for draft in drafts for objection in draft.objections]
+    return [*objections, *asked, *large_removal(actor, drafts, pruned)]
+
+
+def large_removal(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[Record] = ()) -> Iterator[str]:
     """Runs a dry run to count the removals, but only if the records have more Secrets than the limit."""
     narrowed = [draft.record for draft in drafts if _may_remove(draft)]
     at_stake: Counter[str] = Counter()

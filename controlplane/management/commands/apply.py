@@ -57,7 +57,8 @@ class Command(base.PortableCommand):
         elif output == "markdown":
             self.stdout.write(plans.markdown(answer, dry_run=dry_run))
         elif answer["plan"]:
-            self.stdout.write("\n".join([*plans.summary_lines(answer), *map(printable, answer["plan"]["lines"])]))
+            details = [*(f"To confirm: {one}" for one in plans.to_confirm(answer)), *answer["plan"]["lines"]]
+            self.stdout.write("\n".join([*plans.summary_lines(answer), *map(printable, details)]))
         if options["exit_code"] and answer.get("changed", True):
             return HAS_CHANGES
         # A check for drift must not pass when a cluster could not be read.

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.controlplane.admin.browser import Browser, filled, page_of
-from tests.controlplane.api.caller import make_user
-from tests.support.product import binding
+from tests.controlplane.api.caller import Caller, make_user
+from tests.support.product import binding, registry
 
 OWNED = ["--owner", "ci"]
 
@@ -50,6 +50,24 @@ def test_a_dry_run_and_a_change_within_the_limit_need_no_confirmation(api, names
     assert namespaces[3] in str(api("PATCH", "bindings/pull/?dry_run=true", {"namespaces": namespaces[:1]})["lines"])
 
     api("PATCH", "bindings/pull/", {"namespaces": namespaces[:2]})
+
+
+def test_a_plan_says_in_each_form_what_the_real_apply_wants_confirmed(fleet, api, kube, namespaces):
+    narrow, dry = binding(kube, namespaces=namespaces[:1]), ["--dry-run", "--skip-secrets"]
+    refusal = fleet.apply(narrow, status=2).err
+
+    for form in "text", "markdown":
+        plan = fleet.apply(narrow, flags=[*dry, "-o", form]).out
+        assert ("refused without --yes" in plan, "remove 3 Secrets" in plan) == (True, True)
+    questions = fleet.apply(narrow, flags=[*dry, "-o", "json"]).json["summary"]["to_confirm"]
+    assert " ".join(questions) in refusal
+    planner = Caller.of(fleet, make_user(superuser=True), "--plan-only")
+    assert planner("POST", "apply/?dry_run=true", {"documents": [narrow]})["summary"]["to_confirm"] == questions
+    assert "remove 3 Secrets" in planner("PATCH", "bindings/pull/?dry_run=true", narrow)["warnings"][0]
+    assert "remove 4 Secrets" in fleet.apply(registry(), flags=[*dry, *OWNED, "--prune"]).out
+
+    assert "--yes" not in fleet.apply(narrow, flags=[*dry, "--yes"]).out
+    assert "--yes" not in fleet.apply(binding(kube, namespaces=namespaces[:2]), flags=dry).out
 
 
 def test_less_direct_ways_of_removing_are_counted_too(fleet, api, kube, namespaces):

@@ -195,6 +195,17 @@ def test_a_plan_says_that_it_has_not_tried_a_new_check_image(pullplane):
     assert "has not checked" in pullplane.apply(unread(registry(check_image="acme/app")), flags=SKIP).err
 
 
+def test_a_plan_only_token_is_told_that_a_rolled_back_login_must_be_confirmed(fleet):
+    fleet.apply(again := registry(password="second-password"))
+    fleet("registry", "rollback", "reg")
+    planner = Caller.of(fleet, person("platform", ADMINS), "--plan-only")
+
+    (question,) = planner("POST", "apply/", {"documents": [again], "dry_run": True})["summary"]["to_confirm"]
+
+    assert "rolled back" in question
+    assert question in fleet.apply(again, status=2).err
+
+
 def test_a_check_for_drift_fails_when_a_cluster_cannot_be_read(pullplane, second_control_plane):
     with Proxy(second_control_plane) as proxy:
         pullplane.apply(cluster(proxy.kubeconfig(token_for(second_control_plane)), "far"), registry())
