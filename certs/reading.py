@@ -26,7 +26,7 @@ def read_records(cluster: Cluster, catalog: Catalog) -> Records | None:
     # A restored database may not know of an authority whose Secrets are in the cluster.
     if found is None and not departed and not (cluster.ahead_revision or cluster.trusted_revision):
         return None
-    authority = _authority(found, cluster) if found else None
+    authority = _authority(found, cluster, catalog) if found else None
     return Records(catalog.installation, cluster.pk, authority, departed)
 
 
@@ -35,8 +35,10 @@ def _departed() -> dict[str, str]:
     return dict(tombstones.exclude(deletion=Deletion.GONE).values_list("name", "deletion"))
 
 
-def _authority(authority: CertificateAuthority, cluster: Cluster) -> Authority:
-    generations = list(Signer.objects.filter(authority=authority.pk)) or [_placeholder_signer(authority)]
+def _authority(authority: CertificateAuthority, cluster: Cluster, catalog: Catalog) -> Authority:
+    generations = list(Signer.objects.filter(authority=authority.pk))
+    if not generations or (catalog.is_unsaved(authority) and signers.needs_introducing(authority, generations[-1])):
+        generations = _after_rotation(authority, generations)
     current = next(signer for signer in generations if signer.stage == Stage.CURRENT)
     unwanted = Certificate.objects.filter(REQUESTED, authority=authority.pk)
     return Authority(
@@ -60,9 +62,20 @@ def _authority(authority: CertificateAuthority, cluster: Cluster) -> Authority:
     )
 
 
+def _after_rotation(authority: CertificateAuthority, stored: list[Signer]) -> list[Signer]:
+    """For a dry run: the generations once the unsaved CA signs, so that the plan has the writes of each step."""
+    kept = [signer for signer in stored if signer.stage != Stage.NEXT]
+    if kept and kept[-1].chain == authority.certificate:
+        return kept
+    for signer in kept:
+        signer.stage = Stage.FORMER
+    return [*kept, _placeholder_signer(authority)]
+
+
 def _placeholder_signer(authority: CertificateAuthority) -> Signer:
-    """A signer with no key, for the dry run of an unsaved authority, which has no generation yet."""
+    """A signer with no key, for a CA that is not saved yet."""
     life = parse_duration(authority.ca_lifetime)
     chain = authority.certificate or pki.pem(pki.new_authority(authority.cluster, "", timezone.now(), life).certificate)
-    expires_at = pki.load_chain(chain)[0].not_valid_after_utc
-    return Signer(stage=Stage.CURRENT, chain=chain, anchor=chain, expires_at=expires_at)
+    certificates = pki.load_chain(chain)
+    expires_at = certificates[0].not_valid_after_utc
+    return Signer(stage=Stage.CURRENT, chain=chain, anchor=pki.pem(certificates[-1]), expires_at=expires_at)

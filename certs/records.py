@@ -33,7 +33,7 @@ LEAVING_BROUGHT = (
     "Every certificate is issued again, and clients will need the new bundle."
 )
 KEY_NOT_CHECKED = "This plan has not checked its key, or that the CA can issue. The real apply does."
-ROTATION_NOT_PLANNED = "Another CA starts a rotation of every bundle and certificate, which this plan does not list."
+STARTS_ROTATION = "Another CA starts a rotation, which writes the bundles first and the certificates after them."
 DESPITE_GO = "If no Go client connects to these Services, save it unverified (`apply --unverified`)."
 STILL_TRUSTED = (
     "The new CA has the old one's root or key, so clients go on trusting the old key. "
@@ -87,8 +87,9 @@ class AuthorityKind(RecordKind[CertificateAuthority]):
                 draft.warn(NO_CROSS_SIGNING)
         elif draft.changed("certificate", "private_key"):
             self._check_brought(draft, others, catalog.get(Cluster, authority.cluster))
-        if draft.dry_run and draft.stored and draft.changed("certificate"):
-            draft.warn(ROTATION_NOT_PLANNED)
+        signing = draft.stored.current if draft.dry_run and draft.stored and draft.changed("certificate") else None
+        if signing and signing.chain != authority.certificate:
+            draft.warn(STARTS_ROTATION)
 
     def _check_brought(
         self, draft: Draft[CertificateAuthority], others: list[CertificateAuthority], cluster: Cluster | None
@@ -144,9 +145,7 @@ class AuthorityKind(RecordKind[CertificateAuthority]):
             draft.warn(f"The name constraints of {limit.holder} admit only some Services. Others get no certificate.")
 
     def changed(self, record: CertificateAuthority, revision: int) -> None:
-        newest = Signer.objects.filter(authority=record).last()
-        brought_before = newest is not None and newest.brought
-        if not record.deletion and (newest is None or record.certificate != (newest.chain if brought_before else "")):
+        if signers.needs_introducing(record, Signer.objects.filter(authority=record).last()):
             signers.introduce(record)
 
     def outdate(self, record: CertificateAuthority, revision: int) -> None:

@@ -10,6 +10,13 @@ from controlplane.documents import parse_duration
 from controlplane.runtime.clock import LONG_AGO, horizon
 
 
+def needs_introducing(authority: CertificateAuthority, newest: Signer | None) -> bool:
+    """Whether the record names another CA than its newest generation."""
+    if authority.deletion:
+        return False
+    return newest is None or authority.certificate != (newest.chain if newest.brought else "")
+
+
 def introduce(authority: CertificateAuthority) -> None:
     """Adds a generation as `next`. It becomes current at once only if there is no unexpired current one."""
     now = timezone.now()

@@ -1,6 +1,7 @@
 import itertools
 from datetime import timedelta
 
+import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from controlplane.models import Cluster
@@ -132,3 +133,21 @@ def test_a_plan_warns_of_a_rotation_and_of_a_key_that_it_has_not_read(scene):
     scene.sync()
     assert "starts a rotation" in scene.authority(flags=skip, **second).err
     assert "starts a rotation" in scene.authority(flags=["--dry-run"], **Brought("third").fields).err
+
+
+@pytest.mark.parametrize("change", ["another root", "another intermediate", "generated", "key not read"])
+def test_a_plan_lists_what_the_rotation_then_writes(scene, change):
+    root = Brought("root")
+    scene.config_map()
+    scene.served(**Brought("issuing", root).fields)
+    fields = {} if change == "generated" else Brought("next", root if "intermediate" in change else None).fields
+    unread = {"certificate": fields["certificate"], "private_key_env": "NOT_SET"} if change == "key not read" else None
+
+    plan = scene.authority(flags=["--dry-run", "--skip-secrets", "-o", "json"], **unread or fields).json["plan"]
+
+    assert scene.writes_of_a_pass() == []
+    scene.authority(**fields)
+    done = scene.sync("-o", "json").json
+    planned, written = ({(one["kind"], one["name"]) for one in its["clusters"][0]["changes"]} for its in (plan, done))
+    assert ("Secret", "web-tls") in planned
+    assert planned == written
