@@ -2,10 +2,18 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from bindings.planner.desired import MANAGED_KEYS, Content, WantedSecret
-from bindings.planner.logins import describe_change, describe_keys, other_spellings, servers_losing, servers_unserved
+from bindings.planner.logins import (
+    assuming_unchanged,
+    describe_change,
+    describe_keys,
+    other_spellings,
+    servers_losing,
+    servers_unserved,
+)
 from bindings.planner.observed import OWNERSHIP_LABELS, Secret
 from bindings.planner.owners import MARKS, warn_of_owners
 from bindings.shapes import SHAPES
@@ -137,6 +145,21 @@ def adopt(feed: Feed[Secret], wanted: WantedSecret, content: Content, subject: S
         removes=removes,
         **about(feed, found),
     )
+
+
+def with_unread_logins(
+    feed: Feed[Secret], wanted: WantedSecret, content: Content, subject: Subject, found: Secret, *, adopting: bool
+) -> Change | None:
+    """For a dry run with placeholders: the write that is certain, or else an entry that says what is not known."""
+    logins, doubt = assuming_unchanged(found.contents.logins, content.logins, content.unread)
+    content = replace(content, logins=logins)
+    if doubt and not describe_change(found.contents.logins, logins, adopting=True):
+        content = replace(content, digest=min(found.contents.digests))
+    change = (adopt if adopting else update)(feed, wanted, content, subject, found)
+    if change is None:
+        place: dict[str, Any] = {"kind": "Secret", "namespace": found.namespace, "name": found.name}
+        return Change(action=Action.COMPARE, why=doubt, subjects=(subject,), **place) if doubt else None
+    return replace(change, why="; ".join(filter(None, (change.why, doubt))))
 
 
 def delete(feed: Feed[Any], why: str, subject: Subject, found: Any, *, superseded: bool = False) -> Change:

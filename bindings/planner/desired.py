@@ -27,6 +27,7 @@ from controlplane.engine.feeds import Feed
 from controlplane.engine.plan import Failure
 from controlplane.engine.writer import ObjectChange
 from controlplane.kube import Observed, Patterns, digest_of, marks
+from controlplane.records.drafts import STAND_IN
 
 # Lists the labels and annotations that came from the binding or its shape, so that one which is dropped is taken off.
 MANAGED_KEYS = "pullplane/managed-keys"
@@ -51,6 +52,11 @@ class Content:
         data = shape.render_keeping(logins, kept_keys) if kept_keys else shape.render(logins)
         digest, its_marks = digest_of_data(shape, data), shape.marks(list(logins))
         return cls({"data": data}, digest, frozenset(logins), digest_logins(logins), logins, its_marks)
+
+    @cached_property
+    def unread(self) -> frozenset[LoginDigest]:
+        """For a dry run: the logins whose password is a placeholder."""
+        return frozenset(one for one in self.logins if self.by_server[one.server].password == STAND_IN)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from bindings.planner.observed import LoginDigest
 from bindings.registry.addresses import covers, unserved_keys
 from bindings.shapes.base import NO_SERVER, Shape
 from controlplane.documents import quoted
+from controlplane.records.drafts import STAND_IN
 
 Logins = frozenset[LoginDigest]
 LONGEST_LIST = 300
@@ -54,6 +55,19 @@ def servers_unserved(old: Logins, servers: frozenset[str], shape: Shape) -> tupl
     """The old servers for which a wider one would do for the kubelet, and does not for this shape's readers."""
     covered = {one.server for one in old if any(covers(ours, one.server) for ours in servers)}
     return tuple(theirs for theirs in sorted(covered) if not any(shape.serves(ours, theirs) for ours in servers))
+
+
+@functools.lru_cache(maxsize=256)
+def assuming_unchanged(old: Logins, new: Logins, unread: Logins) -> tuple[Logins, str]:
+    """The new logins, with an old one in place of each `unread` one that may equal it, and that doubt in words."""
+    kept = {
+        before
+        for before in old
+        if (after := _successor(before, new)) and after in unread and after.username in (before.username, STAND_IN)
+    }
+    servers = {one.server for one in kept}
+    doubt = f"the login for {_listed(servers)} was not read, and may differ" if kept else ""
+    return frozenset({*kept, *(one for one in new if one.server not in servers)}), doubt
 
 
 def _successor(before: LoginDigest, new: Logins) -> LoginDigest | None:

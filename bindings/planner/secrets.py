@@ -133,6 +133,8 @@ class SecretDiff:
             # Images here may depend on how the Secret's former owner spelled the registry.
             if kept := other_spellings(found.contents.keys, content.servers):
                 content = Content.of(wanted.shape, content.by_server, kept)
+        if self.decisions.options.dry_run and content.unread:
+            return changes.with_unread_logins(self._feed, wanted, content, subject, found, adopting=claim.adopts)
         return (changes.adopt if claim.adopts else changes.update)(self._feed, wanted, content, subject, found)
 
     def _conclude_served(self, wanted: WantedSecret, uid: str) -> None:

@@ -120,7 +120,8 @@ class RegistryKind(RecordKind[Registry]):
             self.verify(draft, catalog)
             return
         own = [spec.name for spec in self.stored_fields if spec.name in source.names]
-        if draft.changed("auth", "check_credential", "check_image", *DESTINATION, *own):
+        rechecked = draft.changed("auth", "check_credential", "check_image", *DESTINATION, *own)
+        if rechecked:
             draft.warn(NOT_CHECKED)
         if path := getattr(registry, "password_from", ""):
             # With a stand-in, the plan would say that adopting the copied Secret changes its password.
@@ -128,8 +129,10 @@ class RegistryKind(RecordKind[Registry]):
             if cluster is None or cluster.contactable:
                 source.complete(draft, catalog)
         login = source.login(registry)
-        if login is None or not login.password:
-            draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))
+        if login is None or not login.password or (source.fetches and draft.changed("auth")):
+            # The real apply gets a login only for a record that it checks again.
+            if rechecked:
+                draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))
         elif revocation := revocation_of(login):
             draft.refuse(source.error_field(draft), revocation.message)
         elif draft.stored and login != SOURCES[draft.stored.auth].login(draft.stored):

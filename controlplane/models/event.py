@@ -25,6 +25,8 @@ class Action(StrEnum):
     ADOPT = "adopt"
     RELEASE = "release"
     KEEP = "keep"
+    # Only in a dry run that has not read a login: the object is updated if that login differs.
+    COMPARE = "compare"
     LINK = "link"
     UNLINK = "unlink"
     MINT = "mint"

@@ -108,6 +108,61 @@ def test_skipped_secrets_count_as_unchanged_and_a_new_record_is_planned_all_the_
     assert "Add --dry-run" in fleet.apply(new, flags=["--skip-secrets"], status=2).err
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"username": "bot", "password_env": "NOT_SET"},
+        {"docker_config_file": "missing.json"},
+        {"auth": "vault", "vault_url": "https://vault.invalid", "vault_path": "secret/a", "vault_token_env": "NOT_SET"},
+    ],
+    ids=["password", "docker_config", "vault"],
+)
+def test_a_login_that_was_not_read_is_not_said_to_change(fleet, kube, source):
+    here = kube.namespace("a")
+    fleet.apply(binding(kube))
+    fleet.sync()
+    kube.create_secret(here, "theirs", {"registry.example.com": {"username": "bot", "password": "first-password"}})
+    new = {"kind": "Registry", "name": "new", "server": "registry.example.com", **source}
+    moved, adopting = binding(kube, registries=["new"]), binding(kube, "theirs", registries=["new"], adopt=True)
+
+    answer = fleet.apply(new, moved, adopting, flags=[*SKIP, "-o", "json"]).json
+
+    doubt = "the login for registry.example.com was not read, and may differ"
+    changes = [one for one in answer["plan"]["clusters"][0]["changes"] if one["kind"] == "Secret"]
+    assert {one["name"]: (one["action"], one["why"]) for one in changes} == {
+        "pull": ("compare", doubt),
+        "theirs": ("adopt", doubt),
+    }
+    assert answer["summary"]["losses"] == []
+
+
+def test_what_is_certain_beside_a_login_that_was_not_read_is_still_planned(fleet, kube):
+    kube.namespace("a")
+    fleet.apply(binding(kube))
+    fleet.sync()
+
+    for registry_fields, binding_fields, words in (
+        ({"username": "other"}, {}, 'changes from "bot" to "other"'),
+        ({"server": "other.example.com"}, {}, "the login for registry.example.com goes"),
+        ({"aliases": ["mirror.example.com"]}, {}, "a login for mirror.example.com is added"),
+        ({}, {"secret_labels": {"a": "b"}}, "its labels or annotations differ"),
+    ):
+        documents = unread(registry("new", **registry_fields)), binding(kube, registries=["new"], **binding_fields)
+        plan = fleet.apply(*documents, flags=SKIP).out
+        assert ("update 1 Secret" in plan, words in plan) == (True, True), plan
+
+
+def test_an_unchanged_registry_with_no_login_gets_no_placeholder(fleet, kube):
+    followed = {"kind": "Registry", "name": "copy", "server": "r.invalid", "auth": "secret"}
+    followed["source_secret"] = f"main/{kube.namespace('a')}/missing"
+    fleet.apply(followed, binding(kube, registries=["copy"]))
+    fleet.run("sync")
+
+    plan = fleet.apply(followed, unread(registry()), flags=[*SKIP, "--exit-code"]).out
+
+    assert "CredentialMissing" in plan
+
+
 def test_a_skipped_secret_is_never_sent_to_a_new_address(fleet, serve):
     server = serve(lambda request: (401, {"WWW-Authenticate": 'Basic realm="r"'}, {}))
     moved = unread(registry(server=server.address, plain_http=True, check_credential=True))
