@@ -9,6 +9,7 @@ from bindings.inventory.managers import NOBODY
 from bindings.inventory.rows import SecretRow, WorkloadRow
 from bindings.models import LoginState, PullState
 from bindings.records.inventory import BROKEN_SECRETS
+from bindings.shapes.base import NO_SERVER
 from controlplane.engine.report import counted
 
 WORKLOAD_FIELDS = ("namespace", "kind", "name", "container", "image", "secret", "reason", "message", "fix")
@@ -51,6 +52,8 @@ class ClusterReport:
     def add(self, workloads: Sequence[WorkloadRow], secrets: Sequence[SecretRow], *, staff: bool) -> None:
         if not staff:
             workloads = [_as_members_see(row) for row in workloads]
+            # Such a row exists only if its password is known elsewhere, so counting it would confirm a guess.
+            secrets = [row for row in secrets if row.server != NO_SERVER or row.binding]
         self.containers.update(row.pull for row in workloads)
         self.logins.update(row.login for row in secrets if row.server)
         existing = {(row.namespace, row.secret): row.managed_by for row in secrets if row.managed_by}

@@ -122,3 +122,15 @@ def test_a_members_list_does_not_say_whose_password_a_secret_has(fleet, kube, he
     assert listed(member, "pull-secrets/?login_version=1", "secret") == []
     fleet.apply(team("shop", namespaces=[here]))
     assert listed(member, "pull-secrets/?login_version=1", "secret") == ["guess", "tekton"]
+
+
+def test_a_members_scan_does_not_say_whether_a_password_is_known_elsewhere(fleet, kube, here, registry_login):
+    fleet.apply(team("shop", namespaces=[here], registries=[]))
+    member = member_of(fleet, "shop")
+    before = member("POST", "scan/", {})
+
+    login = encoded(username=registry_login.username, password=registry_login.password)
+    kube.create_secret(here, "guess", type=BASIC_AUTH, data=login)
+
+    assert member("POST", "scan/", {}) == before
+    assert [row["secret"] for row in fleet.get("pull-secrets", "--namespace", here)] == ["guess"]
