@@ -31,6 +31,8 @@ class FleetReport:
     elsewhere: Report
     # In the preview of a suspended record: what more will happen when it is resumed.
     on_resuming: "FleetReport | None" = None
+    # The actor may see none of the clusters, so they were not looked at.
+    hidden: bool = False
 
     @property
     def healthy(self) -> bool:
@@ -50,7 +52,9 @@ class FleetReport:
     def lines(self) -> Iterator[str]:
         for report in self.clusters:
             yield from report.lines()
-        if not self.clusters:
+        if self.hidden:
+            yield "No cluster was looked at. That needs the permission to view bindings, or a team that has a cluster."
+        elif not self.clusters:
             yield "No cluster is registered. Add one with `pullplane cluster add`."
         if self.elsewhere.entries or self.elsewhere.problems or self.elsewhere.orphans:
             yield from self.elsewhere.lines()
@@ -65,7 +69,7 @@ def sync(
     names = [cluster] if cluster else list(Cluster.objects.values_list("name", flat=True))
     if _is_confined(actor, "view" if options.dry_run else "change"):
         reports = _passes(_granted(actor, names), (), actor, options, progress)
-        return FleetReport(reports, Report(ELSEWHERE, options.dry_run))
+        return FleetReport(reports, Report(ELSEWHERE, options.dry_run), hidden=not reports)
     before = ChoreRun(actor, options, cluster=cluster)
     run_chores(before)
     reports = _passes(names, (), actor, options, progress)
@@ -83,7 +87,7 @@ def preview(
 ) -> FleetReport:
     """What a pass would do if these records were saved."""
     names = sorted(Catalog(unsaved).column(Cluster, "name") if clusters is None else clusters)
-    if _is_confined(actor, "view"):
+    if confined := _is_confined(actor, "view"):
         kind = registration.team_kinds()[0]
         own = frozenset(record.name for record in unsaved if isinstance(record, kind.model))
         own = only[1] if only and only[0] == kind.name else own
@@ -93,7 +97,7 @@ def preview(
         elif all(isinstance(record, kind.model) for record in unsaved):
             only = (kind.name, own)
     reports = _passes(names, unsaved, actor, Options(dry_run=True, only=only), lambda *_: None, followers=True)
-    return FleetReport(reports, Report(ELSEWHERE, dry_run=True))
+    return FleetReport(reports, Report(ELSEWHERE, dry_run=True), hidden=confined and not reports)
 
 
 def _is_confined(actor: Actor, action: str) -> bool:

@@ -42,6 +42,8 @@ def summary_lines(answer: Answer) -> Iterator[str]:
         yield f"Problems: {summary['problems']:,}, each marked with ! below."
     if summary["unknown"]:
         yield f"Not known: the effect on {counted(len(summary['unknown']), 'cluster')} that could not be looked at."
+    if summary.get("hidden"):
+        yield "Not known: the effect on the clusters, which this user may not see."
 
 
 def markdown(answer: Answer, *, dry_run: bool) -> str:
@@ -52,7 +54,8 @@ def markdown(answer: Answer, *, dry_run: bool) -> str:
     parts = [f"### Pullplane {'plan' if dry_run else 'result'}", f"Records: {', '.join(counts)}."]
     parts += [re.sub("^([^:]+:)", r"**\1**", line) for line in summary_lines(answer)]
     if dry_run and not answer.get("changed", True):
-        parts.append("No change was found elsewhere." if answer["summary"]["unknown"] else "Nothing would change.")
+        partial = answer["summary"]["unknown"] or answer["summary"].get("hidden")
+        parts.append("No change was found elsewhere." if partial else "Nothing would change.")
     changes = [line for entry in records if entry["outcome"] in SIGNS for line in _record_lines(entry)]
     warnings = [f"{entry['kind']} {entry['name']}: {one}" for entry in records for one in entry["warnings"]]
     lost = (answer.get("summary") or {}).get("lost", [])

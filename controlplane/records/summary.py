@@ -28,6 +28,7 @@ def summary_of(plan: FleetReport) -> dict[str, Any]:
         "clusters": sum(bool(report.entries) for report in plan.clusters),
         "problems": sum(len(report.problems) for report in [*plan.clusters, plan.elsewhere]),
         "unknown": [report.cluster for report in plan.clusters if report.failure or report.skipped],
+        "hidden": plan.hidden,
     }
 
 

@@ -11,11 +11,12 @@ from markdown_it import MarkdownIt
 from bindings.models import Registry
 from controlplane import registration
 from controlplane.access.roles import ADMINS
+from controlplane.management import plans
 from controlplane.management.tables import terminal_table
 from controlplane.models import Event, Installation
 from tests.bindings.registry.conftest import serve
 from tests.controlplane.access.people import person, refusal, team
-from tests.controlplane.api.caller import Caller
+from tests.controlplane.api.caller import Caller, make_user
 from tests.support.product import binding, registry
 from tests.support.proxy import Proxy
 from tests.support.watching import cluster, token_for
@@ -259,6 +260,17 @@ def test_a_plan_only_token_is_told_that_a_rolled_back_login_must_be_confirmed(fl
 
     assert "rolled back" in question
     assert question in fleet.apply(again, status=2).err
+
+
+def test_a_plan_for_a_user_who_may_see_no_cluster_says_so(fleet, bound):
+    planner = Caller.of(fleet, make_user("change_registry"), "--plan-only")
+
+    answer = planner("POST", "apply/", {"documents": [registry()], "dry_run": True})
+
+    comment = plans.markdown(answer, dry_run=True)
+    assert ("No cluster is registered" in comment, "Nothing would change" in comment) == (False, False)
+    assert "**Not known:** the effect on the clusters" in comment
+    assert "the permission to view bindings" in answer["plan"]["lines"][0]
 
 
 def test_a_check_for_drift_fails_when_a_cluster_cannot_be_read(pullplane, second_control_plane):
