@@ -3,7 +3,7 @@
 import re
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -22,9 +22,10 @@ from bindings.scope.registries import servers_of
 from bindings.shapes import SHAPES
 from bindings.sources.endpoints import Endpoint
 from bindings.sources.followed import followed_in
+from bindings.sources.versioning import login_in
 from controlplane.documents.jwt import claims_of
 from controlplane.errors import InputError
-from controlplane.models import Catalog
+from controlplane.models import Catalog, Cluster
 
 # The user names that come with ECR's and Google's tokens, which last for hours.
 TOKEN_USERS = ("AWS", "oauth2accesstoken")
@@ -79,6 +80,7 @@ class Emitter:
             try:
                 _require_unclaimed(key, context, snapshot)
                 wanted = self._registries_for(key, judge)
+                self._require_delivered(wanted, context.cluster)
             except _LeftOut as why:
                 self.left_out[str(why)].append(path)
                 continue
@@ -129,6 +131,13 @@ class Emitter:
         if len(written) > len(set(written)):
             raise _LeftOut("it has two logins for one address. Keep only one.")
         return {one: wanted[one] for one in sorted(needed, key=lambda one: one.server)}
+
+    def _require_delivered(self, logins: Iterable[Wanted], cluster: Cluster) -> None:
+        """A binding writes the version that is due in its cluster, which during a rollout may be an older one."""
+        for one in logins:
+            if (stored := self._stored(one)) and login_in(cluster, stored, self.catalog) != one.login:
+                why = f"its login is that of the Registry {stored.name}, whose rollout has not reached this cluster."
+                raise _LeftOut(f"{why} Scan again once it has.")
 
     def _stored(self, wanted: Wanted) -> Registry | None:
         same_login = registries_by_login(self.catalog).get(wanted.login, ())

@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from tests.support.product import binding, real_registry
 from tests.support.pull_secrets import DOCKER_CONFIG_JSON, DOCKERCFG, auths_of, password_of
 
 
@@ -32,6 +33,22 @@ def test_what_could_not_be_applied_or_adopted_is_left_out(kube, here, scan, regi
     assert [one["name"] for one in scan.pullplane.get("bindings")] == ["plain"]
     for words in "rejects the login", "Scan again", "credHelpers":
         assert words in text
+
+
+def test_a_secret_that_is_ahead_of_a_rollout_keeps_its_login(fleet, kube, here, scan, registry_login):
+    registry_login.registry.set_user(user := f"{registry_login.username}-next", "pw-next")
+    fleet.apply(binding(kube))
+    fleet.sync()
+    stages = [{"cluster_selector": "env=dev", "wait": "manual"}]
+    fleet.apply(real_registry(registry_login, username=user, rollout=stages) | {"password": "pw-next"})
+    kube.login_secret(here, "ahead", registry_login.server, user, "pw-next")
+    kube.copy_of(registry_login, here, "behind")
+
+    text = emit_and_apply(scan)
+
+    assert kube.password(here, "pull") == registry_login.password
+    assert kube.password(here, "ahead") == "pw-next"
+    assert "has not reached" in text
 
 
 @pytest.mark.parametrize("seed", range(3))
