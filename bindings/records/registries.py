@@ -20,7 +20,7 @@ from bindings.sources.base import DESTINATION
 from bindings.sources.chores import life_cycle_of
 from bindings.sources.followed import SecretPath
 from bindings.sources.versioning import note_login, note_replaced_login, versioned_login
-from bindings.sources.vetting import revocation_of
+from bindings.sources.vetting import Vetting, revocation_of
 from bindings.versions.history import History, destination_of, login_of
 from bindings.versions.stages import Stages, called, matches_any, next_stage, stages_of
 from controlplane.access.actor import Actor
@@ -120,7 +120,8 @@ class RegistryKind(RecordKind[Registry]):
             self.verify(draft, catalog)
             return
         own = [spec.name for spec in self.stored_fields if spec.name in source.names]
-        if draft.changed("auth", "check_credential", "check_image", *DESTINATION, *own):
+        rechecked = draft.changed("auth", "check_credential", "check_image", *DESTINATION, *own)
+        if rechecked:
             draft.warn(NOT_CHECKED)
         if path := getattr(registry, "password_from", ""):
             # With a stand-in, the plan would say that adopting the copied Secret changes its password.
@@ -128,10 +129,16 @@ class RegistryKind(RecordKind[Registry]):
             if cluster is None or cluster.contactable:
                 source.complete(draft, catalog)
         login = source.login(registry)
-        if login is None or not login.password:
-            draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))
+        if login is None or not login.password or (source.fetches and draft.changed("auth")):
+            # The real apply gets a login only for a record that it checks again.
+            if rechecked:
+                draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))
         elif revocation := revocation_of(login):
             draft.refuse(source.error_field(draft), revocation.message)
+        elif draft.stored and login != SOURCES[draft.stored.auth].login(draft.stored):
+            # `unverified` leaves out the proof, which would ask the registry.
+            for objection in Vetting(registry, draft.stored, login, unverified=True).objections():
+                draft.require_confirmation(objection.message)
         self._check_stages(draft, catalog)
 
     def _check_stages(self, draft: Draft[Registry], catalog: Catalog) -> None:

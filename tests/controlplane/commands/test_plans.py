@@ -11,11 +11,12 @@ from markdown_it import MarkdownIt
 from bindings.models import Registry
 from controlplane import registration
 from controlplane.access.roles import ADMINS
+from controlplane.management import plans
 from controlplane.management.tables import terminal_table
 from controlplane.models import Event, Installation
 from tests.bindings.registry.conftest import serve
 from tests.controlplane.access.people import person, refusal, team
-from tests.controlplane.api.caller import Caller
+from tests.controlplane.api.caller import Caller, make_user
 from tests.support.product import binding, registry
 from tests.support.proxy import Proxy
 from tests.support.watching import cluster, token_for
@@ -108,6 +109,61 @@ def test_skipped_secrets_count_as_unchanged_and_a_new_record_is_planned_all_the_
     assert "Add --dry-run" in fleet.apply(new, flags=["--skip-secrets"], status=2).err
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"username": "bot", "password_env": "NOT_SET"},
+        {"docker_config_file": "missing.json"},
+        {"auth": "vault", "vault_url": "https://vault.invalid", "vault_path": "secret/a", "vault_token_env": "NOT_SET"},
+    ],
+    ids=["password", "docker_config", "vault"],
+)
+def test_a_login_that_was_not_read_is_not_said_to_change(fleet, kube, source):
+    here = kube.namespace("a")
+    fleet.apply(binding(kube))
+    fleet.sync()
+    kube.create_secret(here, "theirs", {"registry.example.com": {"username": "bot", "password": "first-password"}})
+    new = {"kind": "Registry", "name": "new", "server": "registry.example.com", **source}
+    moved, adopting = binding(kube, registries=["new"]), binding(kube, "theirs", registries=["new"], adopt=True)
+
+    answer = fleet.apply(new, moved, adopting, flags=[*SKIP, "-o", "json"]).json
+
+    doubt = "the login for registry.example.com was not read, and may differ"
+    changes = [one for one in answer["plan"]["clusters"][0]["changes"] if one["kind"] == "Secret"]
+    assert {one["name"]: (one["action"], one["why"]) for one in changes} == {
+        "pull": ("compare", doubt),
+        "theirs": ("adopt", doubt),
+    }
+    assert answer["summary"]["losses"] == []
+
+
+def test_what_is_certain_beside_a_login_that_was_not_read_is_still_planned(fleet, kube):
+    kube.namespace("a")
+    fleet.apply(binding(kube))
+    fleet.sync()
+
+    for registry_fields, binding_fields, words in (
+        ({"username": "other"}, {}, 'changes from "bot" to "other"'),
+        ({"server": "other.example.com"}, {}, "the login for registry.example.com goes"),
+        ({"aliases": ["mirror.example.com"]}, {}, "a login for mirror.example.com is added"),
+        ({}, {"secret_labels": {"a": "b"}}, "its labels or annotations differ"),
+    ):
+        documents = unread(registry("new", **registry_fields)), binding(kube, registries=["new"], **binding_fields)
+        plan = fleet.apply(*documents, flags=SKIP).out
+        assert ("update 1 Secret" in plan, words in plan) == (True, True), plan
+
+
+def test_an_unchanged_registry_with_no_login_gets_no_placeholder(fleet, kube):
+    followed = {"kind": "Registry", "name": "copy", "server": "r.invalid", "auth": "secret"}
+    followed["source_secret"] = f"main/{kube.namespace('a')}/missing"
+    fleet.apply(followed, binding(kube, registries=["copy"]))
+    fleet.run("sync")
+
+    plan = fleet.apply(followed, unread(registry()), flags=[*SKIP, "--exit-code"]).out
+
+    assert "CredentialMissing" in plan
+
+
 def test_a_skipped_secret_is_never_sent_to_a_new_address(fleet, serve):
     server = serve(lambda request: (401, {"WWW-Authenticate": 'Basic realm="r"'}, {}))
     moved = unread(registry(server=server.address, plain_http=True, check_credential=True))
@@ -193,6 +249,28 @@ def test_a_plan_says_that_it_has_not_tried_a_new_check_image(pullplane):
     pullplane.apply(registry())
 
     assert "has not checked" in pullplane.apply(unread(registry(check_image="acme/app")), flags=SKIP).err
+
+
+def test_a_plan_only_token_is_told_that_a_rolled_back_login_must_be_confirmed(fleet):
+    fleet.apply(again := registry(password="second-password"))
+    fleet("registry", "rollback", "reg")
+    planner = Caller.of(fleet, person("platform", ADMINS), "--plan-only")
+
+    (question,) = planner("POST", "apply/", {"documents": [again], "dry_run": True})["summary"]["to_confirm"]
+
+    assert "rolled back" in question
+    assert question in fleet.apply(again, status=2).err
+
+
+def test_a_plan_for_a_user_who_may_see_no_cluster_says_so(fleet, bound):
+    planner = Caller.of(fleet, make_user("change_registry"), "--plan-only")
+
+    answer = planner("POST", "apply/", {"documents": [registry()], "dry_run": True})
+
+    comment = plans.markdown(answer, dry_run=True)
+    assert ("No cluster is registered" in comment, "Nothing would change" in comment) == (False, False)
+    assert "**Not known:** the effect on the clusters" in comment
+    assert "the permission to view bindings" in answer["plan"]["lines"][0]
 
 
 def test_a_check_for_drift_fails_when_a_cluster_cannot_be_read(pullplane, second_control_plane):
