@@ -58,7 +58,9 @@ def _read_folder(folder: Path) -> list[tuple[str, Path, list[object]]]:
         for key, value in (document.items() if isinstance(document, Mapping) else ())
         if str(key).endswith(("_file", "kubeconfig_path")) and isinstance(value, str) and value.isprintable()
     }
-    if faults := [Fault("", why, _shown(path)) for path, why in errors.items() if os.path.realpath(path) not in named]:
+    # A link to a folder of secrets may be broken where a plan is made, which reads none of them.
+    spared = named | {str(parent) for path in named for parent in Path(path).parents}
+    if faults := [Fault("", why, _shown(path)) for path, why in errors.items() if os.path.realpath(path) not in spared]:
         raise Invalid(faults)
     return [
         (f"{_shown(path)}, document", path.parent, its)

@@ -310,6 +310,30 @@ def test_a_link_in_a_folder_that_leads_to_itself_is_named(pullplane, tmp_path):
     assert "loop.yaml" in pullplane("apply", "-f", link.parent, status=2).err
 
 
+def test_a_broken_link_in_a_folder_prunes_nothing(pullplane, tmp_path):
+    (folder := tmp_path / "records").mkdir()
+    (shared := tmp_path / "shared").mkdir()
+    (folder / "teams").symlink_to(shared)
+    (folder / "reg.yaml").write_text(yaml.safe_dump(registry()))
+    (shared / "shop.yaml").write_text(yaml.safe_dump(team("shop")))
+    command = "apply", "-f", folder, "--owner", "ci", "--prune"
+    pullplane(*command)
+
+    shared.rename(tmp_path / "moved")
+
+    assert "records/teams" in pullplane(*command, status=2).err
+
+
+@pytest.mark.parametrize("named", ["mounted", "mounted/token"])
+def test_a_plan_needs_no_link_to_a_skipped_secret(pullplane, tmp_path, named):
+    (folder := tmp_path / "records").mkdir()
+    (folder / "mounted").symlink_to(tmp_path / "absent")
+    document = {"kind": "Registry", "name": "reg", "server": "r.invalid", "username": "bot", "password_file": named}
+    (folder / "reg.yaml").write_text(yaml.safe_dump(document))
+
+    pullplane("apply", "-f", folder, *SKIP)
+
+
 def test_a_folder_is_one_input(pullplane, tmp_path):
     folder = tmp_path / "records"
     files = {
