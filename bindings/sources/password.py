@@ -54,7 +54,7 @@ class PasswordSource(Source):
         if "docker_config" not in draft.secrets:
             validate_login(draft, DESTINATION)
         elif "password" in draft.secrets:
-            draft.refuse("docker_config", "Give either this or a password, not both.")
+            draft.refuse_any_value("docker_config", "Give either this or a password, not both.")
         elif "docker_config" in draft.skipped:
             registry.username = draft.stored.username if draft.stored else registry.username
         else:

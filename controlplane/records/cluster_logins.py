@@ -80,7 +80,7 @@ def _validate_kubeconfig(draft: Draft[Cluster]) -> None:
         for name in () if draft.actor.local else draft.changed("kubeconfig_path", "in_cluster", "context"):
             draft.forbid(name, "This can be set only on Pullplane's machine, with `pullplane cluster add`.")
     if sum(map(bool, (cluster.kubeconfig, cluster.kubeconfig_path, cluster.in_cluster))) != 1:
-        draft.refuse("kubeconfig", "Give exactly one of kubeconfig, kubeconfig_path and in_cluster.")
+        draft.refuse_any_value("kubeconfig", "Give exactly one of kubeconfig, kubeconfig_path and in_cluster.")
     elif cluster.kubeconfig and draft.changed("kubeconfig", "context"):
         _check_inline(draft)
 

@@ -330,7 +330,11 @@ class Draft(Generic[R]):
     def refuse(self, name: str, message: str) -> None:
         """A skipped secret is not refused, since its real value is not known."""
         if name not in self.skipped:
-            self.faults.append(Fault(name, message, str(self)))
+            self.refuse_any_value(name, message)
+
+    def refuse_any_value(self, name: str, message: str) -> None:
+        """For a fault that does not depend on the field's value, and so holds for a skipped secret too."""
+        self.faults.append(Fault(name, message, str(self)))
 
     def forbid(self, name: str, message: str) -> None:
         self.denials.append(Fault(name, message, str(self)))
@@ -366,8 +370,7 @@ class Draft(Generic[R]):
                 if getattr(self.record, spec.name) != getattr(blank, spec.name):
                     self.refuse(spec.name, f"{why} Remove it.")
             elif self.secrets.get(spec.name):
-                # This holds whatever the value is, so also for a secret that was skipped.
-                self.faults.append(Fault(spec.name, f"{why} Remove it.", str(self)))
+                self.refuse_any_value(spec.name, f"{why} Remove it.")
             elif spec.stored:
                 setattr(self.record, spec.name, "")
 

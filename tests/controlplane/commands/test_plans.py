@@ -245,6 +245,17 @@ def test_a_skipped_secret_that_does_not_belong_is_refused_as_the_real_apply_refu
     assert "vault_token: This is not used with auth: password" in pullplane.apply(stray, flags=SKIP, status=2).err
 
 
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [
+        (unread(registry()) | {"docker_config_file": "missing.json"}, "not both"),
+        ({"kind": "Cluster", "name": "far", "in_cluster": True, "kubeconfig_env": "NOT_SET"}, "exactly one of"),
+    ],
+)
+def test_a_skipped_secret_beside_another_login_is_refused(pullplane, document, words):
+    assert words in pullplane.apply(document, flags=SKIP, status=2).err
+
+
 def test_a_plan_says_that_it_has_not_tried_a_new_check_image(pullplane):
     pullplane.apply(registry())
 
