@@ -10,7 +10,7 @@ from controlplane import registration
 from controlplane.access.actor import Actor
 from controlplane.engine.report import tally
 from controlplane.errors import Unconfirmed
-from controlplane.models import Action, Door, Record
+from controlplane.models import Action, Cluster, Door, Record
 from controlplane.records import previews
 from controlplane.records.kinds import Draft
 
@@ -35,6 +35,10 @@ def large_removal(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[R
     at_stake: Counter[str] = Counter()
     for app in registration.apps():
         at_stake.update(app.secrets_of([*narrowed, *pruned]) if narrowed or pruned else {})
+    for record in (draft.record for draft in drafts):
+        # Only a plan may not try a new connection. The real apply looks at the cluster, and counts what it finds.
+        if isinstance(record, Cluster) and not (record.contactable or record.suspended):
+            del at_stake[record.name]
     if at_stake.total() <= settings.REMOVAL_LIMIT:
         return
     count, unknown, planned = 0, [], []

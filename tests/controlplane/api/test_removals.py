@@ -2,9 +2,11 @@
 
 import pytest
 
+from controlplane.models import Cluster
 from tests.controlplane.admin.browser import Browser, filled, page_of
 from tests.controlplane.api.caller import Caller, make_user
 from tests.support.product import binding, registry
+from tests.support.watching import cluster
 
 OWNED = ["--owner", "ci"]
 
@@ -68,6 +70,16 @@ def test_a_plan_says_in_each_form_what_the_real_apply_wants_confirmed(fleet, api
 
     assert "--yes" not in fleet.apply(narrow, flags=[*dry, "--yes"]).out
     assert "--yes" not in fleet.apply(binding(kube, namespaces=namespaces[:2]), flags=dry).out
+
+
+def test_a_plan_counts_no_removal_in_a_cluster_whose_new_connection_it_may_not_try(fleet, kube, namespaces):
+    planner = Caller.of(fleet, make_user(superuser=True), "--plan-only")
+    moved = cluster(Cluster.objects.get().kubeconfig + "\n# Renewed.", "main") | {"labels": {"env": "prod"}}
+
+    summary = planner("POST", "apply/?dry_run=true", {"documents": [moved]})["summary"]
+
+    assert (summary["unknown"], summary["to_confirm"]) == (["main"], [])
+    fleet.apply(moved)
 
 
 def test_less_direct_ways_of_removing_are_counted_too(fleet, api, kube, namespaces):
