@@ -30,7 +30,7 @@ def preview_of(draft: Draft[Any]) -> dict[str, Any]:
     now, later = (
         one and _fleet(one.clusters, name) | {"elsewhere": groups_of(one.elsewhere)} for one in (plan, plan.on_resuming)
     )
-    return {"warnings": draft.warnings, "now": now, "on_resuming": later}
+    return {"warnings": draft.warnings, "now": now, "on_resuming": later, "hidden": plan.hidden}
 
 
 def _fleet(reports: Sequence[Report], binding: str) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class FleetReport:
     elsewhere: Report
     # In the preview of a suspended record: what more will happen when it is resumed.
     on_resuming: "FleetReport | None" = None
-    # The actor may see none of the clusters, so they were not looked at.
+    # The actor may see none of the clusters, or not what a record such as a Registry changes in them.
     hidden: bool = False
 
     @property
@@ -52,7 +52,9 @@ class FleetReport:
     def lines(self) -> Iterator[str]:
         for report in self.clusters:
             yield from report.lines()
-        if self.hidden:
+        if self.hidden and self.clusters:
+            yield "Only the bindings in the input were looked at. The rest needs the permission to view bindings."
+        elif self.hidden:
             yield "No cluster was looked at. That needs the permission to view bindings, or a team that has a cluster."
         elif not self.clusters:
             yield "No cluster is registered. Add one with `pullplane cluster add`."
@@ -87,17 +89,20 @@ def preview(
 ) -> FleetReport:
     """What a pass would do if these records were saved."""
     names = sorted(Catalog(unsaved).column(Cluster, "name") if clusters is None else clusters)
-    if confined := _is_confined(actor, "view"):
+    hidden = False
+    if _is_confined(actor, "view"):
         kind = registration.team_kinds()[0]
+        of_other_kinds = not all(isinstance(record, kind.model) for record in unsaved)
         own = frozenset(record.name for record in unsaved if isinstance(record, kind.model))
         own = only[1] if only and only[0] == kind.name else own
         # `clusters` is given to count removals. That count must be complete even for an actor who may only edit teams.
         if clusters is None:
             names, only = _granted(actor, names), (kind.name, own)
-        elif all(isinstance(record, kind.model) for record in unsaved):
+            hidden = of_other_kinds or not names
+        elif not of_other_kinds:
             only = (kind.name, own)
     reports = _passes(names, unsaved, actor, Options(dry_run=True, only=only), lambda *_: None, followers=True)
-    return FleetReport(reports, Report(ELSEWHERE, dry_run=True), hidden=confined and not reports)
+    return FleetReport(reports, Report(ELSEWHERE, dry_run=True), hidden=hidden)
 
 
 def _is_confined(actor: Actor, action: str) -> bool:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.controlplane.admin.browser import filled, page_of, words_of
+from tests.controlplane.access.people import person, team
+from tests.controlplane.admin.browser import Browser, filled, page_of, words_of
 from tests.support.product import binding, registry
 from tests.support.watching import cluster
 
@@ -161,3 +162,13 @@ def test_previewing_a_new_binding_under_a_name_in_use_says_so(fleet, browser, ku
     form = filled(browser.read(f"{page_of('bindings')}add/"), name="pull", registries=["reg"], namespaces=["x"])
 
     assert "Binding pull already exists" in words_of(browser.post(f"{page_of('bindings')}0/preview/", form).text)
+
+
+def test_a_member_whose_team_has_no_cluster_is_not_told_that_none_is_registered(fleet, kube):
+    fleet.apply(team("shop", clusters=["later-*"], namespaces=[kube.glob]), binding(kube, "shop-pull", team="shop"))
+    browser = Browser(person("shop-dev"))
+    form = filled(browser.read(page_of("binding", "shop-pull")))
+
+    shown = words_of(browser.post(page_of("binding", "shop-pull", "preview"), form).text)
+
+    assert "No cluster was looked at" in shown

@@ -284,6 +284,26 @@ def test_a_plan_for_a_user_who_may_see_no_cluster_says_so(fleet, bound):
     assert "the permission to view bindings" in answer["plan"]["lines"][0]
 
 
+def test_a_member_who_plans_a_registry_is_told_that_its_effect_is_hidden(fleet, kube):
+    user, own = make_user("change_registry"), binding(kube, "shop-pull", team="shop")
+    fleet.apply(team("shop", namespaces=[kube.glob], members=[user.username]), own)
+    planner = Caller.of(fleet, user, "--plan-only")
+
+    answer = planner("POST", "apply/", {"documents": [registry(password="second-password")], "dry_run": True})
+
+    assert "**Not known:** the effect on the clusters" in plans.markdown(answer, dry_run=True)
+    assert "Only the bindings in the input were looked at" in answer["plan"]["lines"][-1]
+    assert not planner("POST", "apply/", {"documents": [own], "dry_run": True})["summary"]["hidden"]
+
+
+def test_a_check_for_drift_fails_for_a_user_who_may_see_no_cluster(pullplane, live_server, settings, monkeypatch):
+    pullplane.apply(registry())
+    monkeypatch.setenv("PULLPLANE_TOKEN", pullplane("token", "create", make_user("change_registry").username).out)
+    settings.SERVER = live_server.url
+
+    assert "Not known" in pullplane.apply(registry(), flags=[*DRY, "--exit-code"], status=1).out
+
+
 def test_a_check_for_drift_fails_when_a_cluster_cannot_be_read(pullplane, second_control_plane):
     with Proxy(second_control_plane) as proxy:
         pullplane.apply(cluster(proxy.kubeconfig(token_for(second_control_plane)), "far"), registry())
