@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from django.db.models import Count, Exists, OuterRef
+from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery, Value
+from django.db.models.functions import Concat
 
 from bindings.models import Holding, LoginVersion, PullSecret, PullSecretBinding, Scan, Target, VersionState
 from bindings.versions.history import LIVE
@@ -60,13 +61,8 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
     """In a fixed number of queries."""
     fingerprints = {version.secret_fingerprint for version in versions}
     twins = LoginVersion.objects.filter(secret_fingerprint__in=fingerprints)
-    rows = twins.values_list("registry", "number", "secret_fingerprint")
-    names = {(registry, number): one for registry, number, one in rows}
     served = [one for one in twins.filter(LIVE).defer("login") if one.state in IN_USE or one.selectors]
-    ours: Counter[str] = Counter()
-    held = Holding.objects.filter(ended_at=None, route__registry__in={registry for registry, _ in names})
-    for registry, number, count in held.values_list("route__registry", "version").annotate(Count("pk")):
-        ours[names.get((registry, number), "")] += count
+    ours = _ours_by_password(twins)
     kept = Target.objects.filter(
         cluster=OuterRef("cluster"), namespace=OuterRef("namespace"), secret=OuterRef("secret")
     )
@@ -92,6 +88,17 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
         )
         for version in versions
     ]
+
+
+def _ours_by_password(versions: QuerySet[LoginVersion]) -> Counter[str]:
+    """A Secret has a holding for each Registry that it holds the password for, and counts once."""
+    held = Holding.objects.filter(
+        ended_at=None, route__registry__in=versions.values("registry"), version__in=versions.values("number")
+    )
+    version = versions.filter(registry=OuterRef("route__registry"), number=OuterRef("version"))
+    rows = held.annotate(password=Subquery(version.values("secret_fingerprint")[:1])).values_list("password")
+    place = Concat("route__cluster", Value("/"), "namespace", Value("/"), "secret")
+    return Counter(dict(rows.annotate(count=Count(place, distinct=True))))
 
 
 def _unknown_by_registry() -> Counter[str]:

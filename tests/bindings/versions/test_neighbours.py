@@ -80,3 +80,13 @@ def test_promote_anyway_says_that_it_takes_a_held_back_login_during_a_rollout(st
     assert "Promote anyway" in client.get(f"{page}/change/").text
     client.post(f"{page}/do/promote-anyway/", {"seen": before})
     assert fleet.narrowed() == []
+
+
+def test_a_secret_that_holds_a_password_for_two_registries_counts_once(single):
+    pullplane, both = single.pullplane, binding(single.kube, registries=["reg", "twin"])
+    pullplane.apply(registry(), registry("twin", server="twin.example.com"), both)
+    pullplane.sync()
+
+    pullplane.apply(registry(password="second-password"))
+
+    assert "it is in 1 Secret of ours" in pullplane.get("versions", "--registry", "reg")[0]["message"]
