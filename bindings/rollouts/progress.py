@@ -16,6 +16,7 @@ from bindings.versions.history import History
 from bindings.versions.stages import Stage, matches_any, stages_of
 from controlplane.engine.report import counted
 from controlplane.models import Catalog, Cluster, Deletion
+from controlplane.runtime.clock import LONG_AGO, horizon
 
 
 @dataclass
@@ -67,7 +68,7 @@ def progress_of(registry: Registry, history: History) -> list[ClusterProgress]:
         bindings = [binding for binding, selects in matchers if selects(cluster)]
         for binding in bindings:
             key = binding.pk, cluster.pk
-            _add(progress, binding, groups[key], visited=placed.get(key, -1) >= binding.login_revision)
+            _add(progress, binding, groups[key], visited=placed.get(key, -1) >= binding.revision)
         # Also where the stored targets hold the version: a restored backup's may be wrong.
         if cluster.suspended or cluster.failing:
             state = "suspended" if cluster.suspended else f"failing ({cluster.reason})"
@@ -88,9 +89,14 @@ def _add(
     progress.behind = True
     if binding.suspended:
         progress.obstacles.append(f"the binding {binding.name} is suspended")
-    elif visited:
+    elif visited and not _is_edited_since_pass(progress.cluster):
         secrets = counted(sum(lagging), "Secret")
         progress.obstacles.append(f"{secrets} of {binding.name} in {progress.cluster.name} could not be given it")
+
+
+def _is_edited_since_pass(cluster: Cluster) -> bool:
+    """New labels may have moved the cluster to another stage, which advances no binding's revision."""
+    return (cluster.last_pass_at or LONG_AGO) < cluster.updated_at <= horizon()
 
 
 def waiting_clusters(history: History) -> bool:

@@ -9,7 +9,7 @@ from controlplane.models import Installation
 from tests.bindings.versions.scene import STAGES
 from tests.controlplane.engine.restoring import restore_to
 from tests.support.clocks import HOUR, clock_off_by
-from tests.support.product import binding
+from tests.support.product import binding, registry
 from tests.support.proxy import Proxy
 from tests.support.watching import token_for, watching
 
@@ -77,6 +77,23 @@ def test_editing_the_stages_neither_gives_nor_takes_a_version(scene):
     scene("promote")
 
     assert scene.settle() == [2, 1, 2]
+
+
+@pytest.mark.parametrize("edited", ["binding", "cluster"])
+def test_secrets_that_join_a_started_stage_hold_nothing_before_a_pass_has_tried(scene, edited):
+    other = registry("other", server="other.example.com")
+    scene.pullplane.apply(other, binding(scene.kube, "second", registries=["other"]))
+    scene.give(2)
+    scene.settle()
+
+    if edited == "binding":
+        scene.pullplane.apply(binding(scene.kube, "second", registries=["other", "reg"]))
+    else:
+        scene.pullplane.apply(scene.clusters["prod"] | {"labels": {"env": "dev"}})
+
+    assert scene.tick()["reason"] == "RollingOut"
+    scene.settle()
+    assert scene.status()["reason"] == "AwaitingPromotion"
 
 
 def test_taking_out_the_stage_that_waits_warns_that_the_rollout_goes_on(scene):
