@@ -54,7 +54,7 @@ def faults_of_robots(ids: Collection[int] | None) -> Iterator[tuple[int, Failure
     """With each fault, its binding's id. A binding's worst comes first."""
     only = Q() if ids is None else Q(binding_id__in=ids)
     soon = timezone.now() + WARN_BEFORE_EXPIRY
-    # Each save and pass comes here, and building the large queries takes far longer than asking whether they are needed.
+    # Each save and pass comes here, and building a large query takes far longer than asking whether it is needed.
     by_binding = _ailing(only, soon) if Robot.objects.exists() else {}
     for binding_id, robots in by_binding.items():
         yield from ((binding_id, fault) for fault in _revoked(robots))

@@ -103,7 +103,7 @@ def finish_deletions(run: ChoreRun) -> None:
     for kind in () if run.options.dry_run else reversed(registration.record_kinds()):
         deleting = kind.model._default_manager.exclude(deletion="")
         # Look before taking the write lock, since a deletion can wait for its clusters through many runs.
-        if finished := [record.pk for record in deleting if not _is_needed(kind, record)]:
+        if deleting.exists() and (finished := [record.pk for record in deleting if not _is_needed(kind, record)]):
             with writing():
                 if [record for record in deleting.filter(pk__in=finished) if _finish(kind, record, run.actor)]:
                     refresh_statuses()

@@ -4,7 +4,7 @@ import base64
 import re
 import secrets
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -34,6 +34,8 @@ class LocalCluster(AdminClient):
     """etcd, kube-apiserver and kube-controller-manager, with their data and logs in `folder`."""
 
     controllers = ("namespace", "serviceaccount", "serviceaccount-token", "garbagecollector", "clusterrole-aggregation")
+    # Environment variables for the three programs.
+    variables: Mapping[str, str] = {}
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
@@ -139,7 +141,7 @@ class LocalCluster(AdminClient):
         )
 
     def _run(self, name: str, flags: Sequence[str]) -> Process:
-        self._running[name] = Process([find_program(name), *flags], self.folder / f"{name}.log")
+        self._running[name] = Process([find_program(name), *flags], self.folder / f"{name}.log", self.variables)
         return self._running[name]
 
     def _stop(self, *names: str) -> None:

@@ -5,7 +5,7 @@ import random
 import signal
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from controlplane.errors import SetupError
@@ -49,11 +49,11 @@ def is_listening(port: int) -> bool:
 class Process:
     """A running child that appends its output to `log` and dies with this process."""
 
-    def __init__(self, command: Sequence[str | Path], log: Path) -> None:
+    def __init__(self, command: Sequence[str | Path], log: Path, variables: Mapping[str, str] | None = None) -> None:
         self.name = Path(command[0]).name
         self.log = log
         # The user's ETCD_*, REGISTRY_*, KUBECONFIG and proxy variables must not configure a sandbox.
-        environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(log.parent)}
+        environment = {"PATH": os.environ.get("PATH", os.defpath), "HOME": str(log.parent), **(variables or {})}
         with log.open("ab") as output:
             self._child = start_child(
                 [str(part) for part in command], signal.SIGKILL, stdout=output, stderr=output, env=environment

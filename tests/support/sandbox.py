@@ -17,6 +17,11 @@ from tests.support.registry import LocalRegistry
 __all__ = ["RegistryLogin", "crane_pull", "program"]
 
 
+def pytest_configure():
+    # These save a quarter of a control plane's CPU time. The benchmarks and `make chaos` keep Go's defaults.
+    LocalCluster.variables = {"GOMAXPROCS": "1", "GOGC": "400"}
+
+
 @dataclass
 class RegistryLogin:
     registry: LocalRegistry

@@ -64,7 +64,8 @@ def oidc(witness, id_token):
         pytest.param(TOKEN, {"extensions": [{"name": "minikube", "extension": {"a": 1}}]}, id="extensions"),
     ],
 )
-@pytest.mark.filterwarnings("error")
+# The garbage collector may come upon an earlier test's open socket at any time.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_a_request_arrives_as_kubectls_does_by_path_and_inline(witness, path, user, cluster):
     witness.write(path, user, cluster)
     assert witness.hears_kubectl(path) == witness.hears(by_path(path)) == witness.hears(inline(path))
