@@ -38,8 +38,9 @@ def _what_is_overruled(registry: Registry, actor: Actor) -> list[str]:
     """A held-back login comes first, as in `requests.promote`."""
     if not requests.is_held_back(registry):
         return _what_is_next(registry, actor)
-    first = " It starts at the first stage." if registry.rollout else ""
-    return [registry.message, f"This takes the source's login.{first}"]
+    # The source is read again when the login is taken, so its lifetime is not known here.
+    stages = " It starts at the first stage, but a token that lives for a week or less goes to every cluster at once."
+    return [registry.message, f"This takes the source's login.{stages if registry.rollout else ''}"]
 
 
 def _is_stopped(registry: Registry) -> bool:

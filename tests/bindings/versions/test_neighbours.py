@@ -77,6 +77,7 @@ def test_promote_anyway_says_that_it_takes_a_held_back_login_during_a_rollout(st
     question = client.get(f"{page}/do/promote-anyway/").text
 
     assert ("will go to" in question, "held back" in question) == (False, True)
+    assert "a week or less goes to every cluster at once" in question
     assert "Promote anyway" in client.get(f"{page}/change/").text
     client.post(f"{page}/do/promote-anyway/", {"seen": before})
     assert fleet.narrowed() == []
