@@ -314,6 +314,12 @@ def test_a_check_for_drift_fails_when_a_cluster_cannot_be_read(pullplane, second
     pullplane.apply(registry(), flags=DRY)
 
 
+def test_a_check_for_drift_fails_when_a_cluster_is_suspended(fleet):
+    fleet.apply(fleet.get("cluster", "main") | {"suspended": True})
+
+    assert "Not known" in fleet.apply(registry(), flags=[*DRY, "--exit-code"], status=1).out
+
+
 def test_a_job_with_no_token_still_writes_a_comment(pullplane, settings, monkeypatch, serve):
     settings.SERVER = serve(lambda request: (200, {}, {})).url
     monkeypatch.delenv("PULLPLANE_TOKEN", raising=False)
