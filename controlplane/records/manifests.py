@@ -52,14 +52,16 @@ def _read_folder(folder: Path) -> list[tuple[str, Path, list[object]]]:
         except InputError as error:
             errors[path] = str(error)
     named = {
-        os.path.realpath(path.parent / value)
+        os.path.realpath(path.parent / value): str(key)
         for path, documents in read.items()
         for document in documents
         for key, value in (document.items() if isinstance(document, Mapping) else ())
         if str(key).endswith(("_file", "kubeconfig_path")) and isinstance(value, str) and value.isprintable()
     }
     # A link to a folder of secrets may be broken where a plan is made, which reads none of them.
-    spared = named | {str(parent) for path in named for parent in Path(path).parents}
+    # A real apply reads each `_file` and fails there, but may never open a `kubeconfig_path`.
+    secrets = [Path(path) for path, key in named.items() if key.endswith("_file")]
+    spared = {*named, *(str(parent) for path in secrets for parent in path.parents)}
     if faults := [Fault("", why, _shown(path)) for path, why in errors.items() if os.path.realpath(path) not in spared]:
         raise Invalid(faults)
     return [

@@ -361,6 +361,21 @@ def test_a_broken_link_in_a_folder_prunes_nothing(pullplane, tmp_path):
     assert "records/teams" in pullplane(*command, status=2).err
 
 
+def test_a_broken_link_that_also_led_to_a_kubeconfig_prunes_nothing(pullplane, control_plane, tmp_path):
+    (folder := tmp_path / "records").mkdir()
+    (shared := tmp_path / "shared").mkdir()
+    (folder / "prod").symlink_to(shared)
+    (folder / "prod.yaml").write_text("{kind: Cluster, name: prod, kubeconfig_path: prod/kubeconfig}")
+    (shared / "kubeconfig").write_text(control_plane.admin_kubeconfig.read_text())
+    (shared / "reg.yaml").write_text(yaml.safe_dump(registry()))
+    command = "apply", "-f", folder, "--owner", "ci", "--prune"
+    pullplane(*command)
+
+    shared.rename(tmp_path / "moved")
+
+    assert "records/prod" in pullplane(*command, status=2).err
+
+
 @pytest.mark.parametrize("named", ["mounted", "mounted/token"])
 def test_a_plan_needs_no_link_to_a_skipped_secret(pullplane, tmp_path, named):
     (folder := tmp_path / "records").mkdir()
