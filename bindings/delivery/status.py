@@ -63,8 +63,8 @@ def users_of(registry: Registry) -> list[int]:
 def outdate(ids: Iterable[int], revision: int) -> None:
     """From now on a target of these bindings is ready only once a pass has confirmed it again."""
     rows = PullSecretBinding.objects.filter(pk__in=list(ids))
-    rows.update(revision=revision)
-    # The whole status is judged after the commit. Until then, nobody may read `ready`.
+    # The whole status is judged after the commit. Until then, nobody may read `ready` or `rolled_out`.
+    rows.update(revision=revision, rolled_out=False)
     rows.filter(phase=Phase.READY).update(phase=Phase.PENDING, reason=BindingReason.ROLLING_OUT, message="Rolling out.")
 
 

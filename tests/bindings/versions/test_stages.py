@@ -279,6 +279,18 @@ def test_apply_wait_follows_the_rollout_and_returns_at_a_manual_stage(scene):
         assert scene.held() == [3, 3, 3]
 
 
+def test_a_binding_is_not_rolled_out_from_the_moment_that_a_stage_starts(scene, monkeypatch):
+    """Statuses are recomputed after the commit, and `apply --wait` may look in between."""
+    scene.give(2)
+    scene.settle()
+    assert scene.pullplane.status("binding", "pull")["rolled_out"]
+    monkeypatch.setattr("controlplane.engine.statuses.request_all", lambda: None)
+
+    scene.pullplane("registry", "promote", "reg")
+
+    assert not scene.pullplane.status("binding", "pull")["rolled_out"]
+
+
 @pytest.mark.parametrize(
     ("rollout", "words"),
     [
