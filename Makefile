@@ -2,12 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# These drive whole processes and a browser, and take seconds each.
+END_TO_END := tests/e2e tests/release tests/browser
 
-.PHONY: help demo test test-unit test-postgres lint bench chaos
+.PHONY: help demo test test-unit test-e2e test-postgres lint bench chaos
 
 help:
 	@echo "make demo   run Pullplane against a local cluster and registry"
-	@echo "make test   run the tests (pass options as PYTEST_ARGS='-k rotation')"
+	@echo "make test   run all but the end-to-end tests (pass options as PYTEST_ARGS='-k rotation')"
+	@echo "make test-e2e        the rest: installed and killed processes, upgrades, a kubelet and a browser"
 	@echo "make test-unit       only the tests that need no server: a quick check"
 	@echo "make test-postgres   the tests, with PostgreSQL as the database"
 	@echo "make lint   check style, types, imports and migrations"
@@ -17,8 +20,12 @@ help:
 demo: $(VENV)/.installed
 	@exec $(BIN)/pullplane demo
 
+# Three workers keep two cores busy, since each often waits for its API server.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(END_TO_END)) $(PYTEST_ARGS)
+
+test-e2e: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile $(END_TO_END) $(PYTEST_ARGS)
 
 # tests/support/unit.py chooses the tests. PostgreSQL is a server, so the database is always SQLite.
 test-unit: $(VENV)/.installed-dev
@@ -32,7 +39,7 @@ chaos: $(VENV)/.installed-dev
 
 # tests/e2e and tests/release run processes of their own, on SQLite and on PostgreSQL, whichever database the rest uses.
 test-postgres: $(VENV)/.installed-dev
-	PULLPLANE_TEST_DATABASE=postgres $(BIN)/pytest -n 2 --dist loadfile --ignore tests/e2e --ignore tests/release $(PYTEST_ARGS)
+	PULLPLANE_TEST_DATABASE=postgres $(BIN)/pytest -n 3 --dist loadfile --ignore tests/e2e --ignore tests/release $(PYTEST_ARGS)
 
 # The last checks load the settings, which must neither read nor create a real installation's data.
 lint: $(VENV)/.installed-dev
