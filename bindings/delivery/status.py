@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db.models import Exists, OuterRef, Q
 from django.utils.text import capfirst
 
 from bindings.delivery.expiry import expiring_tokens
@@ -63,8 +64,10 @@ def users_of(registry: Registry) -> list[int]:
 def outdate(ids: Iterable[int], revision: int) -> None:
     """From now on a target of these bindings is ready only once a pass has confirmed it again."""
     rows = PullSecretBinding.objects.filter(pk__in=list(ids))
+    # A suspended binding that is in no cluster has nothing to roll out, and `apply --wait` would fail on it at once.
+    idle = Q(suspended=True) & ~Exists(Placement.objects.filter(binding=OuterRef("pk")))
     # The whole status is judged after the commit. Until then, nobody may read `ready` or `rolled_out`.
-    rows.update(revision=revision, rolled_out=False)
+    rows.update(revision=revision, rolled_out=idle)
     rows.filter(phase=Phase.READY).update(phase=Phase.PENDING, reason=BindingReason.ROLLING_OUT, message="Rolling out.")
 
 

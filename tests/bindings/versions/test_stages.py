@@ -291,6 +291,17 @@ def test_a_binding_is_not_rolled_out_from_the_moment_that_a_stage_starts(scene, 
     assert not scene.pullplane.status("binding", "pull")["rolled_out"]
 
 
+def test_the_start_of_a_stage_fails_no_wait_for_a_binding_that_has_always_been_suspended(scene, monkeypatch):
+    scene.pullplane.apply(binding(scene.kube, "later", suspended=True))
+    scene.give(2)
+    scene.settle()
+    monkeypatch.setattr("controlplane.engine.statuses.request_all", lambda: None)
+
+    scene("promote")
+
+    assert scene.pullplane.status("binding", "later")["rolled_out"]
+
+
 @pytest.mark.parametrize(
     ("rollout", "words"),
     [
