@@ -2,15 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-# These drive whole processes and a browser, and take seconds each.
-END_TO_END := tests/e2e tests/release tests/browser
+# The system tests, which try the product as a whole and take seconds each.
+SYSTEM := tests/e2e tests/release tests/browser tests/deploy tests/fleet tests/stateful
 
-.PHONY: help demo test test-unit test-e2e test-postgres lint bench chaos
+.PHONY: help demo test test-system test-unit test-postgres lint bench chaos
 
 help:
 	@echo "make demo   run Pullplane against a local cluster and registry"
-	@echo "make test   run all but the end-to-end tests (pass options as PYTEST_ARGS='-k rotation')"
-	@echo "make test-e2e        the rest: installed and killed processes, upgrades, a kubelet and a browser"
+	@echo "make test   run the packages' tests (pass options as PYTEST_ARGS='-k rotation')"
+	@echo "make test-system     the tests of the whole product: processes, upgrades, fleets, the chart, a browser"
 	@echo "make test-unit       only the tests that need no server: a quick check"
 	@echo "make test-postgres   the tests, with PostgreSQL as the database"
 	@echo "make lint   check style, types, imports and migrations"
@@ -22,10 +22,10 @@ demo: $(VENV)/.installed
 
 # Three workers keep two cores busy, since each often waits for its API server.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(END_TO_END)) $(PYTEST_ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(addprefix --ignore=,$(SYSTEM)) $(PYTEST_ARGS)
 
-test-e2e: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile $(END_TO_END) $(PYTEST_ARGS)
+test-system: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile $(SYSTEM) $(PYTEST_ARGS)
 
 # tests/support/unit.py chooses the tests. PostgreSQL is a server, so the database is always SQLite.
 test-unit: $(VENV)/.installed-dev

@@ -46,13 +46,14 @@ def refresh() -> None:
 
 
 def _verdicts() -> Iterator[statuses.Verdict]:
+    # Each save and pass comes here, also where there is no authority.
+    if not CertificateAuthority.objects.exists():
+        return
     authorities = list(
         CertificateAuthority.objects.defer("private_key")
         .annotate(total=Count("issued"), failed=Count("issued", Q(issued__phase=Phase.ERROR)))
         .prefetch_related("signers")
     )
-    if not authorities:
-        return
     columns = ("name", "phase", "message", "suspended", "failures", "dns_suffix")
     clusters = {one.name: one for one in Cluster.objects.only(*columns)}
     # A cluster is missing only if it has gone, with its authority, since the first query.

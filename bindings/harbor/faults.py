@@ -69,6 +69,8 @@ def _ailing(only: Q, soon: datetime) -> dict[int, list[Row]]:
     held_up = CLUSTER_BLOCKED | Q(binding__suspended=True) | Q(server__phase__in=(Phase.ERROR, Phase.PENDING))
     ailing = Q(disabled=True) | ~Q(defect="") | Q(expires_at__lt=soon) | ((~Q(replace_because="") | MOVED) & held_up)
     found = Robot.objects.filter(only, Q(revoked=True) | ~Q(trouble="") | (Q(life=Life.ACTIVE) & ailing))
+    if not found.exists():
+        return {}
     rows = found.annotate(state=state_in_sql(), cluster_blocked=CLUSTER_BLOCKED).order_by("pk")
     by_binding = defaultdict(list)
     for row in map(Row._make, rows.values_list(*Row._fields)):

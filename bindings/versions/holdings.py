@@ -142,13 +142,15 @@ def _execute(statement: str, values: Sequence[Any]) -> list[tuple[Any, ...]]:
 def close_abandoned() -> None:
     """Ends the holdings whose targets went with their cluster's or their binding's record, and not by a pass."""
     placed = Placement.objects.filter(binding__name=OuterRef("binding"), cluster__name=OuterRef("cluster"))
+    if not (routes := Route.objects.filter(~Exists(placed))).exists():
+        return
     targets = Target.objects.filter(
         binding__name=OuterRef("route__binding"),
         cluster__name=OuterRef("route__cluster"),
         namespace=OuterRef("namespace"),
         secret=OuterRef("secret"),
     )
-    rows = Holding.objects.filter(~Exists(targets), route__in=Route.objects.filter(~Exists(placed)), ended_at=None)
+    rows = Holding.objects.filter(~Exists(targets), route__in=routes, ended_at=None)
     if rows.exists():
         with writing():
             rows.update(ended_at=timezone.now())

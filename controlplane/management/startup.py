@@ -3,6 +3,7 @@
 import fcntl
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from django.apps import apps
@@ -53,8 +54,12 @@ def _applied() -> set[tuple[str, str]]:
 
 
 def _pending() -> set[tuple[str, str]]:
-    """Finds unapplied migrations by file name, since Django's loader imports them all and would slow every command."""
-    shipped = {
+    return _shipped() - _applied()
+
+
+@cache
+def _shipped() -> set[tuple[str, str]]:
+    """Finds the migrations by file name, since Django's loader imports them all and would slow every command."""
+    return {
         (app.label, path.stem) for app in apps.get_app_configs() for path in Path(app.path).glob("migrations/[0-9]*.py")
     }
-    return shipped - _applied()
