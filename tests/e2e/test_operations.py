@@ -1,7 +1,9 @@
 """The steps of docs/operations.md, with real processes."""
 
 import json
+import os
 import shutil
+import signal
 import subprocess
 from contextlib import suppress
 
@@ -123,6 +125,23 @@ def test_the_background_processes_answer_probes_and_log_json(installed, kubeconf
     line = json.loads(eventually(lambda: running["watch"].log).splitlines()[0])
     assert (line["level"], line["message"]) == ("info", "Watching main")
     assert [process.stop() for process in running.values()] == [0, 0]
+
+
+def test_qcluster_ends_when_all_its_processes_are_signalled_at_once(installed):
+    """As systemd stops a service."""
+    address = f"127.0.0.1:{free_port()}"
+    jobs = installed.start("qcluster", "--health-bind", address)
+    jobs.url = f"http://{address}"
+    eventually(lambda: answers(jobs), timeout=60)
+
+    # Frozen, the others cannot die before the first process has had its signal.
+    os.killpg(jobs.pid, signal.SIGSTOP)
+    os.killpg(jobs.pid, signal.SIGTERM)
+    os.kill(jobs.pid, signal.SIGCONT)
+    eventually(lambda: answers(jobs))
+    os.killpg(jobs.pid, signal.SIGCONT)
+
+    assert jobs.process.wait(30) == 0
 
 
 def answers(process):

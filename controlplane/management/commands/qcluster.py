@@ -1,5 +1,9 @@
+import signal
+import threading
 from argparse import ArgumentParser
+from collections.abc import Callable
 from importlib import import_module
+from queue import SimpleQueue
 from typing import Any
 
 from django import db
@@ -37,11 +41,29 @@ class Command(base.Command):
         connections.use_pool(SHARED_CONNECTIONS)
         cluster = Cluster()
         cluster.start()
+        if cluster.stop_event:
+            _stop_on_signal(cluster.stop_event.set)
         PacedTask("schedule check", _check_schedule).wake()
         # Listen after the fork, so no worker inherits the socket. django-q2's sentinel process replaces dead workers.
         probe.answer_probes(
             bind, lambda: "" if cluster.sentinel and cluster.sentinel.is_alive() else "its sentinel has died"
         )
+
+
+def _stop_on_signal(stop: Callable[[], None]) -> None:
+    """Calls `stop` from a thread, so that the process ends as soon as django-q2's sentinel does.
+
+    `stop` waits for the sentinel to wake. It would wait for ever if the sentinel got the same signal, as under systemd.
+    """
+    signals: SimpleQueue[int] = SimpleQueue()
+
+    def wait() -> None:
+        signals.get()
+        stop()
+
+    threading.Thread(target=wait, daemon=True, name="stop").start()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda received, frame: signals.put(received))
 
 
 def _check_schedule() -> float:
