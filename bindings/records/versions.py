@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Case, Count, F, OuterRef, Q, Subquery, When
 from django.db.models.functions import Coalesce
 
-from bindings.models import Holding, LoginVersion, PullSecretBinding
+from bindings.models import Holding, LoginVersion, PullSecretBinding, Route
 from controlplane.access.actor import Actor
 from controlplane.access.scope import owned_rows
 from controlplane.documents import quoted
@@ -31,7 +31,9 @@ class VersionKind(Kind):
     }
 
     def rows(self) -> models.QuerySet[Any]:
-        held = Holding.objects.filter(route__registry=OuterRef("registry"), version=OuterRef("number"), ended_at=None)
+        # With a join in its place, SQLite reads every open holding for each version.
+        routes = Route.objects.filter(registry=OuterRef(OuterRef("registry")))
+        held = Holding.objects.filter(route__in=routes, version=OuterRef("number"), ended_at=None)
         count = Subquery(held.values("version").annotate(n=Count("pk")).values("n"))
         return LoginVersion.objects.annotate(targets=Coalesce(count, 0)).order_by("registry", "number")
 
