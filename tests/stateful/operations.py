@@ -8,11 +8,12 @@ if the operation does not fit every state. If the feature changes what a sync do
 from copy import deepcopy
 from dataclasses import replace
 
-from tests.stateful import database, inventory
+from tests.stateful import inventory
 from tests.stateful.logins import STAGE
 from tests.stateful.model import CLUSTER, GRANTS, Binding, Fate
 from tests.stateful.snapshot import ACCOUNTS, NAMESPACES, PROJECTS, REGISTRIES, TOKENS, Link, Place
 from tests.stateful.world import require
+from tests.support import dumps
 
 # There are few names, so that bindings and other people often want the same one.
 SHARED = ("alpha", "beta", "shop-gamma", "shop-delta")
@@ -261,7 +262,7 @@ def recreate_namespace(world, namespace):
 
 @operation(2)
 def back_up(world):
-    world.backup = database.dump(), deepcopy(world.records)
+    world.backup = dumps.dump(), deepcopy(world.records)
 
 
 @operation(2)
@@ -269,7 +270,7 @@ def restore(world):
     """Restore and sync. If the cluster is found to be ahead, follow docs/operations.md to resume it."""
     require(world.backup)
     (rows, world.model.records), world.backup = world.backup, None
-    database.load(rows)
+    dumps.load(rows)
     before, ran = world.snapshot(), world.pullplane.run("sync")
     if world.pullplane.status("cluster", CLUSTER)["reason"] == "DatabaseRestored":
         now = world.snapshot()

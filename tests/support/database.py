@@ -5,8 +5,9 @@ tests do.
 """
 
 import pytest
-from django.db import connection, transaction
 from django.test import TransactionTestCase
+
+from tests.support import dumps
 
 
 @pytest.fixture(scope="session")
@@ -17,18 +18,8 @@ def django_db_keepdb():
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup, django_db_blocker):
-    with django_db_blocker.unblock(), connection.cursor() as cursor:
-        tables = map(connection.ops.quote_name, connection.introspection.django_table_names(only_existing=True))
-        migrated = {table: cursor.execute(f"SELECT * FROM {table}").fetchall() for table in tables}
+    with django_db_blocker.unblock():
+        migrated = dumps.dump()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda test: _restore(migrated))
+        patch.setattr(TransactionTestCase, "_fixture_teardown", lambda test: dumps.load(migrated))
         yield
-
-
-def _restore(tables):
-    # Foreign keys are checked at the commit, so the order of the tables does not matter.
-    with transaction.atomic(), connection.cursor() as cursor:
-        for table, rows in tables.items():
-            cursor.execute(f"DELETE FROM {table}")
-            if rows:
-                cursor.executemany(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(rows[0]))})", rows)
