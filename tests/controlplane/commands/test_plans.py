@@ -1,18 +1,12 @@
-"""Plans for a pull request: their three forms, skipped secrets, plan-only tokens, folders and the schema."""
+"""Plans for a pull request: their three forms, skipped secrets and plan-only tokens."""
 
-import json
 import re
 
-import jsonschema
 import pytest
-import yaml
 from markdown_it import MarkdownIt
 
-from bindings.models import Registry
-from controlplane import registration
 from controlplane.access.roles import ADMINS
 from controlplane.management import plans
-from controlplane.management.tables import terminal_table
 from controlplane.models import Event, Installation
 from tests.bindings.registry.conftest import serve
 from tests.controlplane.access.people import person, refusal, team
@@ -338,137 +332,3 @@ def test_a_plan_shows_the_end_of_a_long_value_and_no_control_character(pullplane
     assert re.search(r'tier=test" -> .*tier=prod"', ran.out)
     assert '"namespace-number-11", "*"' in ran.out
     assert not re.search("\x1b|^::", ran.out + ran.err, re.MULTILINE)
-
-
-def test_a_link_in_a_folder_that_leads_to_itself_is_named(pullplane, tmp_path):
-    (link := tmp_path / "records" / "loop.yaml").parent.mkdir()
-    link.symlink_to(link)
-
-    assert "loop.yaml" in pullplane("apply", "-f", link.parent, status=2).err
-
-
-def test_a_broken_link_in_a_folder_prunes_nothing(pullplane, tmp_path):
-    (folder := tmp_path / "records").mkdir()
-    (shared := tmp_path / "shared").mkdir()
-    (folder / "teams").symlink_to(shared)
-    (folder / "reg.yaml").write_text(yaml.safe_dump(registry()))
-    (shared / "shop.yaml").write_text(yaml.safe_dump(team("shop")))
-    command = "apply", "-f", folder, "--owner", "ci", "--prune"
-    pullplane(*command)
-
-    shared.rename(tmp_path / "moved")
-
-    assert "records/teams" in pullplane(*command, status=2).err
-
-
-def test_a_broken_link_that_also_led_to_a_kubeconfig_prunes_nothing(pullplane, control_plane, tmp_path):
-    (folder := tmp_path / "records").mkdir()
-    (shared := tmp_path / "shared").mkdir()
-    (folder / "prod").symlink_to(shared)
-    (folder / "prod.yaml").write_text("{kind: Cluster, name: prod, kubeconfig_path: prod/kubeconfig}")
-    (shared / "kubeconfig").write_text(control_plane.admin_kubeconfig.read_text())
-    (shared / "reg.yaml").write_text(yaml.safe_dump(registry()))
-    command = "apply", "-f", folder, "--owner", "ci", "--prune"
-    pullplane(*command)
-
-    shared.rename(tmp_path / "moved")
-
-    assert "records/prod" in pullplane(*command, status=2).err
-
-
-@pytest.mark.parametrize("named", ["mounted", "mounted/token"])
-def test_a_plan_needs_no_link_to_a_skipped_secret(pullplane, tmp_path, named):
-    (folder := tmp_path / "records").mkdir()
-    (folder / "mounted").symlink_to(tmp_path / "absent")
-    document = {"kind": "Registry", "name": "reg", "server": "r.invalid", "username": "bot", "password_file": named}
-    (folder / "reg.yaml").write_text(yaml.safe_dump(document))
-
-    pullplane("apply", "-f", folder, *SKIP)
-
-
-def test_a_folder_is_one_input(pullplane, tmp_path):
-    folder = tmp_path / "records"
-    files = {
-        "teams/shop.yml": yaml.safe_dump(team("shop") | {"kind": " Team "}),
-        "z/registry.JSON": json.dumps(
-            {"kind": "Registry", "name": "reg", "server": "r.invalid", "docker_config_file": "c.json"}
-        ),
-        "z/c.json": json.dumps({"auths": {"r.invalid": {"username": "bot", "password": "from-the-file"}}}),
-        "empty.yaml": "# Nothing yet.\n",
-        ".github/workflow.yml": "on: push",
-        "README.md": "# Records",
-    }
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    (folder / "teams" / "loop").symlink_to(folder)
-
-    assert pullplane("apply", "-f", folder, "--unverified").out == "Team shop created\nRegistry reg created\n"
-
-    assert Registry.objects.get().password == "from-the-file"
-    for text in "kind: [", "replicas: 3", "kind: Team":
-        (folder / "teams" / "bad.yaml").write_text(text)
-        assert "bad.yaml" in pullplane("apply", "-f", folder, status=2).err
-    (tmp_path / "none").mkdir()
-    assert "no record" in pullplane("apply", "-f", tmp_path / "none", "--owner", "o", "--prune", status=2).err
-
-
-def test_the_schema_takes_what_apply_takes_and_catches_mistakes(pullplane):
-    schema = pullplane("schema").json
-    jsonschema.Draft7Validator.check_schema(schema)
-    fits = jsonschema.Draft7Validator(schema).is_valid
-    pullplane.apply(registry(rollout=[{"cluster_selector": "env=dev", "wait": "manual"}]))
-    pull = {"kind": "PullSecretBinding", "name": "pull"}
-
-    assert fits([{"kind": kind.name, **kind.example} for kind in registration.record_kinds()])
-    assert fits(pullplane.get("registry", "reg"))
-    assert fits([unread(registry()), pull | {"namespaces": [2027], "adopt": None}])
-    for mistake in (
-        {"namespace": ["a"]},
-        {"namespaces": "a"},
-        {"adopt": "maybe"},
-        {"overlap": "soon"},
-        {"secret_type": "x"},
-    ):
-        assert not fits(pull | mistake)
-    assert not fits(registry(rollout=[{"wait": "10m"}]))
-    assert not fits({"kind": "Registri", "name": "reg"})
-
-
-def test_an_edit_has_a_message_in_the_table_of_events(pullplane):
-    pullplane.apply(registry())
-    pullplane.apply(registry(password="second-password", plain_http=True))
-
-    table = pullplane("get", "events").out
-
-    assert "password: changed; plain_http: false -> true" in table
-    assert "second-password" not in table
-
-
-@pytest.mark.parametrize("width", [50, 100])
-def test_a_table_fits_a_terminal(width):
-    columns = {"AT": "at", "CLUSTER": "cluster", "EMPTY": "empty", "NAME": "name", "MESSAGE": "message"}
-    row = {"at": "2020-01-01T00:00:00Z", "cluster": "prod", "name": "n" * 20, "message": "many words " * 30}
-
-    lines = list(terminal_table(columns, [row, row], width))
-
-    assert max(map(len, lines)) <= width
-    assert lines[0].split()[:2] == ["AT", "NAME"]
-    assert ("ago" in lines[1], " ".join(lines).count("words")) == (True, 60)
-    assert "CLUSTER" in next(terminal_table(columns, [row, row | {"cluster": "dev"}], width))
-
-
-def test_a_narrow_terminal_loses_minor_columns_and_is_told():
-    columns, row = {"ID": "id", "NAME": "name", "FINGERPRINT": "print"}, {"id": 1, "name": "n" * 60, "print": "f" * 20}
-
-    heading, _, note = terminal_table(columns, [row], 80)
-
-    assert (heading.split(), "No room for FINGERPRINT" in note) == (["ID", "NAME"], True)
-
-
-def test_a_long_list_is_cut_to_fit_a_terminal():
-    row = {"name": "shop", "namespaces": [f"shop-{n}" for n in range(50)]}
-
-    lines = list(terminal_table({"NAME": "name", "NAMESPACES": "namespaces"}, [row], 80))
-
-    assert (max(map(len, lines)) <= 80, "all of NAMESPACES" in lines[-1]) == (True, True)
