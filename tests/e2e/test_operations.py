@@ -5,7 +5,9 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 import urllib3
@@ -114,14 +116,8 @@ def test_the_deployment_check_is_clean_behind_https(installed):
 def test_the_background_processes_answer_probes_and_log_json(installed, kubeconfig):
     installed.apply({"kind": "Cluster", "name": "main", "kubeconfig": kubeconfig})
     installed.env["PULLPLANE_LOG_FORMAT"] = "json"
-    running = {}
-    for name in ("qcluster", "watch"):
-        address = f"127.0.0.1:{free_port()}"
-        running[name] = installed.start(name, "--health-bind", address)
-        running[name].url = f"http://{address}"
+    running = {name: start_with_probe(installed, name) for name in ("qcluster", "watch")}
 
-    for process in running.values():
-        eventually(lambda process=process: answers(process), timeout=60)
     line = json.loads(eventually(lambda: running["watch"].log).splitlines()[0])
     assert (line["level"], line["message"]) == ("info", "Watching main")
     assert [process.stop() for process in running.values()] == [0, 0]
@@ -129,19 +125,37 @@ def test_the_background_processes_answer_probes_and_log_json(installed, kubeconf
 
 def test_qcluster_ends_when_all_its_processes_are_signalled_at_once(installed):
     """As systemd stops a service."""
-    address = f"127.0.0.1:{free_port()}"
-    jobs = installed.start("qcluster", "--health-bind", address)
-    jobs.url = f"http://{address}"
-    eventually(lambda: answers(jobs), timeout=60)
+    jobs = start_with_probe(installed, "qcluster")
 
-    # Frozen, the others cannot die before the first process has had its signal.
+    # Freezing the others lets the first process act on its signal before they die, unless they are slow to freeze.
     os.killpg(jobs.pid, signal.SIGSTOP)
     os.killpg(jobs.pid, signal.SIGTERM)
     os.kill(jobs.pid, signal.SIGCONT)
-    eventually(lambda: answers(jobs))
-    os.killpg(jobs.pid, signal.SIGCONT)
+    eventually(lambda: answers(jobs) or not jobs.alive)
+    with suppress(ProcessLookupError):
+        os.killpg(jobs.pid, signal.SIGCONT)
 
     assert jobs.process.wait(30) == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the process through /proc")
+def test_qcluster_fails_when_its_sentinel_is_killed(installed):
+    """So that a service manager starts it again."""
+    jobs = start_with_probe(installed, "qcluster")
+    sentinel = int(Path(f"/proc/{jobs.pid}/task/{jobs.pid}/children").read_text())
+
+    os.kill(sentinel, signal.SIGKILL)
+
+    assert jobs.process.wait(30) == 1
+    assert "Error: The process that runs the workers was killed by signal 9" in jobs.log
+
+
+def start_with_probe(installed, name):
+    address = f"127.0.0.1:{free_port()}"
+    running = installed.start(name, "--health-bind", address)
+    running.url = f"http://{address}"
+    eventually(lambda: answers(running), timeout=60)
+    return running
 
 
 def answers(process):

@@ -3,12 +3,14 @@ import threading
 from argparse import ArgumentParser
 from collections.abc import Callable
 from importlib import import_module
+from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
 from typing import Any
 
 from django import db
 
 from controlplane.engine.queue import JOBS, define_schedule, enqueue, repair_schedule
+from controlplane.errors import Unavailable
 from controlplane.kube.connection import preload
 from controlplane.management import base
 from controlplane.monitoring import probe
@@ -44,10 +46,21 @@ class Command(base.Command):
         if cluster.stop_event:
             _stop_on_signal(cluster.stop_event.set)
         PacedTask("schedule check", _check_schedule).wake()
-        # Listen after the fork, so no worker inherits the socket. django-q2's sentinel process replaces dead workers.
-        probe.answer_probes(
-            bind, lambda: "" if cluster.sentinel and cluster.sentinel.is_alive() else "its sentinel has died"
-        )
+        # Listen after the fork, so no worker inherits the socket.
+        probe.answer_probes(bind, lambda: "")
+        _end_with(cluster.sentinel)
+
+
+def _end_with(sentinel: BaseProcess) -> None:
+    """Waits for django-q2's sentinel, which replaces dead workers, and fails unless it was asked to stop.
+
+    Returning earlier would begin Python's shutdown, during which 3.12 starts no thread to answer a probe.
+    """
+    sentinel.join()
+    status = sentinel.exitcode
+    if status and status != -signal.SIGTERM:
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        raise Unavailable(f"The process that runs the workers {how}. Start `qcluster` again.")
 
 
 def _stop_on_signal(stop: Callable[[], None]) -> None:
