@@ -13,9 +13,9 @@ from urllib.parse import urlencode
 
 from tests.chaos import clocks
 from tests.chaos.illnesses import ILLNESSES, ill
-from tests.chaos.outages import AWAY
 from tests.harbor.messages import Refusal
 from tests.support.harbor import down
+from tests.support.outages import AWAY
 from tests.support.proxy import Answer
 
 FAMILIES = ("requests", "connections", "illnesses", "restarts", "processes", "clocks", "harbor")

@@ -3,13 +3,14 @@
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 from tests.chaos.apps.intent import is_app
 from tests.chaos.apps.judge import AppJudge
-from tests.chaos.follower import Follower
 from tests.chaos.intent import TAMPERED, THEIRS, is_foreign, links_of, logins_in, place_of
-from tests.chaos.outages import AWAY
 from tests.chaos.workload import FOREIGN_ROBOT
+from tests.support.follower import Follower
+from tests.support.outages import AWAY
 
 
 class Observer:
@@ -36,7 +37,12 @@ class Observer:
             for site, path, judge in feature.judges():
                 by_list.setdefault((site, path), []).append(judge)
         for (site, path), its_judges in by_list.items():
-            yield Follower(site, path, its_judges, self.seen).run
+            yield Follower(site.admin, path, partial(self._judge_change, site, its_judges)).run
+
+    def _judge_change(self, site, judges, old, new):
+        self.seen["changes to objects"] += 1
+        for judge in judges:
+            judge(site.name, old, new)
 
     def after_harbor_request(self, request):
         """Runs before Harbor answers, so nothing can be repaired between a robot's deletion and the look."""

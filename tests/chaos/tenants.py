@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from tests.chaos.outages import AWAY, insist
+from tests.support.outages import AWAY, insist
 
 
 def create(site, path, metadata, **fields):

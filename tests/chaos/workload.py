@@ -6,8 +6,8 @@ import time
 from collections import Counter
 
 from tests.chaos.intent import ACCOUNTS, FOREIGN, OWN, REGISTRY_USER, SHARED, STATIC, TAMPERED, THEIRS, Namespace
-from tests.chaos.outages import insist
 from tests.chaos.tenants import create, delete_secret
+from tests.support.outages import insist
 from tests.support.product import registry
 
 NAMESPACES = 8

@@ -1,13 +1,13 @@
 """`watch`, `qcluster` and `sync` at once, judged by the API server's own history of the Secrets."""
 
 import json
-import ssl
 import threading
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
-import urllib3
+import pytest
 
+from tests.support.follower import Follower
 from tests.support.product import binding, registry
 from tests.support.pull_secrets import auths_of, password_of
 from tests.support.waiting import eventually
@@ -21,27 +21,27 @@ def number_in(secret):
     return int(password_of(*auths_of(secret).values()).removeprefix("password-"))
 
 
-def history(kube, since):
-    """Each namespace's passwords, in the order that they were stored."""
-    plane, numbers = kube.control_plane, defaultdict(list)
-    query = f"watch=1&resourceVersion={since}&timeoutSeconds=30&fieldSelector=metadata.name%3D{kube.prefix}"
-    headers = {"Authorization": f"Bearer {plane.admin_token}"}
-    latest = {secret["metadata"]["resourceVersion"] for secret in kube.secrets(kube.prefix).values()}
-    with urllib3.PoolManager(ssl_context=ssl.create_default_context(cadata=plane.ca_pem)) as pool:
-        answer = pool.request("GET", f"{plane.url}/api/v1/secrets?{query}", headers=headers, preload_content=False)
-        for event in map(json.loads, answer):
-            assert event["type"] in ("ADDED", "MODIFIED"), event["type"]
-            numbers[event["object"]["metadata"]["namespace"]].append(number_in(event["object"]))
-            latest.discard(event["object"]["metadata"]["resourceVersion"])
-            if not latest:
-                break
-        answer.close()
-    return numbers
+@pytest.fixture
+def stored(kube):
+    """Each namespace's passwords, in the order that they are stored.
+
+    The watch runs from the start, because the API server may no longer have the history afterwards.
+    """
+    numbers, finished = defaultdict(list), threading.Event()
+
+    def note(old, new):
+        if new and new["metadata"]["name"] == kube.prefix:
+            numbers[new["metadata"]["namespace"]].append(number_in(new))
+
+    with ThreadPoolExecutor(1) as pool:
+        following = pool.submit(Follower(kube.control_plane, "/api/v1/secrets", note).run, finished)
+        yield numbers
+        finished.set()
+        following.result()
 
 
-def test_no_secret_goes_back_to_an_older_password(installed, kube, kubeconfig):
+def test_no_secret_goes_back_to_an_older_password(installed, kube, kubeconfig, stored):
     namespaces = kube.namespaces(NAMESPACES)
-    since = kube.request("GET", "/api/v1/secrets?limit=1")["metadata"]["resourceVersion"]
     installed.apply(cluster(kubeconfig), registry(password="password-0"), binding(kube, secret_name=kube.prefix))
     daemons = [installed.start("qcluster"), installed.start("watch")]
     finished, syncs = threading.Event(), []
@@ -60,7 +60,7 @@ def test_no_secret_goes_back_to_an_older_password(installed, kube, kubeconfig):
         syncing.result()
 
     eventually(lambda: [number_in(s) for s in kube.secrets(kube.prefix).values()] == [CHANGES] * NAMESPACES)
-    stored = history(kube, since)
+    eventually(lambda: [numbers[-1:] for numbers in list(stored.values())] == [[CHANGES]] * NAMESPACES)
     assert sorted(stored) == sorted(namespaces)
     for namespace, numbers in stored.items():
         assert numbers == sorted(set(numbers)), namespace

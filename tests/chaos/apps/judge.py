@@ -8,7 +8,7 @@ from tests.certs.files import certificates_in, files_in
 from tests.certs.tls import handshake, openssl_accepts
 from tests.chaos.apps.intent import CONFIG_MAP, OWN_DATA, REVOKING_IN, SERVICE, TLS_SECRET, TOKEN_SECRETS
 from tests.chaos.intent import links_of, logins_in, place_of
-from tests.chaos.outages import AWAY
+from tests.support.outages import AWAY
 
 BUNDLE = "service-ca.crt"
 # OpenSSL's code for a certificate that is not valid yet.

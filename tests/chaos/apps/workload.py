@@ -16,8 +16,8 @@ from tests.chaos.apps.intent import (
     binding_of,
 )
 from tests.chaos.intent import ACCOUNTS
-from tests.chaos.outages import insist
 from tests.chaos.tenants import create, delete_secret
+from tests.support.outages import insist
 
 ASK, INJECT = "pullplane/serving-cert-secret-name", {"pullplane/inject-ca-bundle": "true"}
 NAMESPACES = 3

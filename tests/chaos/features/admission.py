@@ -7,7 +7,7 @@ from tests.bindings.pods.scene import references_of
 from tests.chaos.apps.intent import TOKEN_SECRETS, binding_of
 from tests.chaos.features.base import Feature
 from tests.chaos.intent import OWN, SHARED, STATIC
-from tests.chaos.outages import AWAY
+from tests.support.outages import AWAY
 
 API = "/apis/admissionregistration.k8s.io"
 POLICIES, IN_FORCE = "mutatingadmissionpolicies", "mutatingadmissionpolicybindings"

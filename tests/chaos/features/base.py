@@ -3,8 +3,8 @@
 import random
 
 from tests.chaos.intent import ACCOUNTS, Namespace, logins_in
-from tests.chaos.outages import insist
 from tests.chaos.tenants import create
+from tests.support.outages import insist
 
 
 class Feature:

@@ -2,8 +2,8 @@
 
 from tests.chaos.features.base import Feature, secret_path
 from tests.chaos.intent import FOREIGN, holding
-from tests.chaos.outages import insist
 from tests.chaos.tenants import create
+from tests.support.outages import insist
 
 NAME, USER = "followed", "vendor"
 NAMESPACE, SOURCE = "vault", "vendor-pull"

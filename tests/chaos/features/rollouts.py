@@ -4,7 +4,7 @@ import time
 
 from tests.chaos.features.base import Feature, secret_path
 from tests.chaos.intent import IN_FLIGHT_SECONDS, holding, logins_in, place_of
-from tests.chaos.outages import insist
+from tests.support.outages import insist
 
 NAME = "staged"
 LABEL = {"stage": "first"}

@@ -5,18 +5,18 @@ import ssl
 
 import urllib3
 
-from tests.chaos.outages import AWAY
+from tests.support.outages import AWAY
 
 
 class Follower:
-    """Calls each `judge(cluster, old, new)` for a change. Across a restart of the API server, it compares two lists."""
+    """Calls `on_change(old, new)` for each change. Across a restart of the API server, it compares two lists."""
 
-    def __init__(self, site, path, judges, seen):
-        self.site, self.path, self.judges, self.seen = site, path, judges, seen
+    def __init__(self, admin, path, on_change):
+        self.admin, self.path, self.on_change = admin, path, on_change
         self.objects = {}
         self.pool = urllib3.PoolManager(
-            ssl_context=ssl.create_default_context(cadata=site.admin.ca_pem),
-            headers={"Authorization": f"Bearer {site.admin.admin_token}"},
+            ssl_context=ssl.create_default_context(cadata=admin.ca_pem),
+            headers={"Authorization": f"Bearer {admin.admin_token}"},
             retries=False,
             timeout=30,
         )
@@ -31,7 +31,7 @@ class Follower:
                 stopping.wait(0.1)
 
     def _list(self):
-        listed = self.site.admin.request("GET", self.path)
+        listed = self.admin.request("GET", self.path)
         current = {found["metadata"]["uid"]: found for found in listed["items"]}
         for uid in [*(self.objects.keys() - current.keys()), *current]:
             self._take(uid, current.get(uid))
@@ -39,7 +39,7 @@ class Follower:
 
     def _watch(self, version):
         query = f"watch=1&allowWatchBookmarks=1&timeoutSeconds=2&resourceVersion={version}"
-        reply = self.pool.request("GET", f"{self.site.admin.url}{self.path}?{query}", preload_content=False)
+        reply = self.pool.request("GET", f"{self.admin.url}{self.path}?{query}", preload_content=False)
         for line in reply:
             event = json.loads(line) if line.endswith(b"\n") else {}
             if event.get("type", "ERROR") == "ERROR":
@@ -57,6 +57,4 @@ class Follower:
             self.objects[uid] = new
         if old and new and old["metadata"]["resourceVersion"] == new["metadata"]["resourceVersion"]:
             return
-        self.seen["changes to objects"] += 1
-        for judge in self.judges:
-            judge(self.site.name, old, new)
+        self.on_change(old, new)
