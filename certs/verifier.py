@@ -3,7 +3,6 @@
 import functools
 import os
 import ssl
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -97,6 +96,7 @@ def _readable(text: str) -> Iterator[str]:
 
 
 def _anonymous_file() -> IO[bytes]:
-    if sys.platform == "linux":
+    # Some builds of Python lack it on Linux too, such as conda-forge's.
+    if hasattr(os, "memfd_create"):
         return os.fdopen(os.memfd_create("certificate"), "w+b")
     return tempfile.TemporaryFile()

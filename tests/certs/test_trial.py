@@ -221,3 +221,12 @@ def test_a_successor_without_its_root_warns_unless_the_old_bundle_trusts_it(pull
     for successor, warns in (Made("issuing", root), False), (Made("foreign", Made("another")), True):
         said = pullplane.apply(authority | successor.fields | {"certificate": successor.pem}).err
         assert ("until it has loaded the combined bundle" in said) == warns
+
+
+def test_a_certificate_is_verified_on_a_python_that_has_no_files_in_memory(monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)
+    made = Made("root")
+    leaf = leaf_of(made, [HOST])
+
+    assert rejection_of(leaf, "", made.root, HOST) is None
+    assert "mismatch" in rejection_of(leaf, "", made.root, "other.shop.svc").text
