@@ -58,6 +58,8 @@ class Contents(NamedTuple):
     # The Docker config's keys that have a login, as they are written.
     keys: frozenset[str] = frozenset()
     data_keys: frozenset[str] = frozenset()
+    # See `Shape.why_not_adopt`.
+    why_not_adopt: str = ""
 
     def former_shapes(self, wanted: Shape) -> tuple[Shape, ...]:
         """The other shapes of which something must go, for the Secret to have only the wanted one."""
@@ -244,6 +246,7 @@ def _contents(parts: tuple[Shaped, ...], *data_keys: str) -> Contents:
         logins=frozenset(digest for config in configs for digest in digest_logins(config.logins)),
         keys=frozenset(entry.key for config in configs for entry in config.entries if entry.login),
         data_keys=frozenset(data_keys),
+        why_not_adopt=next(filter(None, (part.why_not_adopt() for part in parts)), ""),
     )
 
 

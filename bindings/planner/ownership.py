@@ -237,7 +237,7 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
         why = f"its type is {quoted(found.type)}. Change secret_type or secret_name"
     elif shape.type == OPAQUE and found.contents.data_keys and shape not in found.contents.shapes:
         why = f"its data is not that of secret_type {shape.name}. Change secret_type or secret_name"
-    elif shape.type == OPAQUE and found.contents.data_keys and not theirs:
+    elif not shape.pulls and found.contents.data_keys and not theirs and content.digest not in found.contents.digests:
         why = "it holds no login for a registry, and its data would be overwritten. Delete it, or change secret_name"
     elif found.immutable:
         why = "it is immutable. Delete it, or choose another secret_name"
@@ -246,6 +246,8 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
         why = f"its login for {', '.join(lost)[:300]} would be lost. {fix}"
     elif relabelled:
         why = f"its label {relabelled} is {quoted(found.labels[relabelled])}. Give that in secret_labels"
+    elif found.contents.why_not_adopt:
+        why = found.contents.why_not_adopt
     else:
         return None
     return Failure(TargetReason.CANNOT_ADOPT, f"It cannot be adopted: {why}.")

@@ -108,6 +108,12 @@ def read_secret(secret: Mapping[str, Any]) -> DockerConfig:
     return _collect([_Item("", configs)] if (configs := _configs_in_secret(secret)) else [])
 
 
+def other_settings(secret: Mapping[str, Any]) -> list[str]:
+    """What a Secret's Docker config sets beside `auths`, such as `proxies`."""
+    configs = (one for one in _configs_in_secret(secret) if isinstance(one, dict) and "auths" in any_case(one))
+    return [name for config in configs for name, value in config.items() if value and name.lower() != "auths"]
+
+
 def origins_of(entries: Iterable[Entry]) -> str:
     """Where the entries are, to follow a noun: " (in Secret shop/regcred)". Empty for a config on its own."""
     origins = list(dict.fromkeys(entry.origin for entry in entries if entry.origin not in ("", _LONE_SECRET)))

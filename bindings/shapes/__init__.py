@@ -34,6 +34,12 @@ class Shaped(NamedTuple):
         except InputError:
             return DockerConfig({})
 
+    def why_not_adopt(self) -> str:
+        try:
+            return self.shape.why_not_adopt(self.data)
+        except InputError:
+            return ""
+
 
 def shapes_in(
     secret_type: str, data: Mapping[str, str], labels: Mapping[str, str], annotations: Mapping[str, str]

@@ -3,8 +3,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 
 from bindings.registry.dockerconfig import DockerConfig, Login
-from bindings.shapes.base import OPAQUE, Shape
+from bindings.shapes.base import NO_SERVER, OPAQUE, Shape
 from bindings.shapes.plain import logins_in, render_values, text_of
+from controlplane.documents import quoted
 
 LABEL = "argocd.argoproj.io/secret-type"
 # The label's values for one repository, and for all whose URL starts with the Secret's.
@@ -45,6 +46,12 @@ class ArgoCdRepository(Shape):
         if charts and "://" not in url:
             return DockerConfig(logins)
         return DockerConfig(logins, {"another kind of repository": "It is not for Helm charts in an OCI registry."})
+
+    def why_not_adopt(self, data: Mapping[str, str]) -> str:
+        url, ours = text_of(data, "url"), next(iter(self.parse(data).logins), NO_SERVER)
+        if ours in (url.lower(), NO_SERVER):
+            return ""
+        return f"its url would become {quoted(ours)}. Write that in the Secret and in each repoURL first"
 
     def serves(self, ours: str, theirs: str) -> bool:
         """Argo CD finds a repository by an Application's whole `repoURL`."""

@@ -67,6 +67,10 @@ class Shape:
         """Whether a login for our server does for the format's readers what one for the other did."""
         return covers(ours, theirs)
 
+    def why_not_adopt(self, data: Mapping[str, str]) -> str:
+        """What `render` would take from this Secret's readers besides a login, with the fix. Empty if nothing."""
+        return ""
+
     def caveat(self, servers: Sequence[str]) -> str:
         """A warning for a binding that has one login for each of these servers, if it needs one."""
         return ""

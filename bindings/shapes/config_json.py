@@ -1,9 +1,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from bindings.registry.dockerconfig import Login
+from bindings.registry.dockerconfig import Login, other_settings
 from bindings.shapes.base import OPAQUE
 from bindings.shapes.dockerconfigjson import DockerConfigJson
+from controlplane.documents import quoted
 
 
 class ConfigJson(DockerConfigJson):
@@ -19,6 +20,11 @@ class ConfigJson(DockerConfigJson):
         for server, login in logins.items():
             by_host[_host(server)].add(login)
         return {server if len(by_host[_host(server)]) > 1 else _host(server): login for server, login in logins.items()}
+
+    def why_not_adopt(self, data: Mapping[str, str]) -> str:
+        if not (names := other_settings({"data": data})):
+            return ""
+        return f"its config.json would lose the setting {quoted(names[0])}. Remove that, or change secret_name"
 
     def caveat(self, servers: Sequence[str]) -> str:
         lookup = "Kaniko and BuildKit look a login up by its exact host"

@@ -1,5 +1,7 @@
 """Secrets for other tools than the kubelet: their keys, marks, references and robots."""
 
+import json
+
 import pytest
 
 from bindings.planner.desired import Supply
@@ -132,6 +134,14 @@ def test_a_robot_with_the_other_access_is_given_to_no_secret():
     assert (planned.changes, planned.targets) == (["mint apps"], {"a/pull": "waiting RobotPending"})
 
 
+GIT = {"tekton.dev/git-0": f"https://{HOST}"}
+
+
+def config_data(**settings):
+    config = {"auths": {HOST: {"username": "u", "password": "p"}}, **settings}
+    return {"data": encoded(**{"config.json": json.dumps(config)})}
+
+
 def argo_data(**values):
     return {"data": encoded(**{"username": "u", "password": "p", "type": "helm", "enableOCI": "true"} | values)}
 
@@ -143,10 +153,18 @@ def argo_data(**values):
         (CONFIG, {"data": {}}, ""),
         (CONFIG, {"data": encoded(password="a database's")}, "its data is not that of secret_type config-json"),
         (CONFIG, {"data": encoded(**{"config.json": '{"port": 8080}'})}, "holds no login for a registry"),
-        (BASIC, {"metadata": {"annotations": {}}}, ""),
+        (CONFIG, config_data(credsStore="ecr-login"), 'lose the setting "credsStore"'),
+        (CONFIG, config_data(proxies={"default": {"httpProxy": "http://proxy:3128"}}), 'lose the setting "proxies"'),
+        (CONFIG, config_data(credsStore="", credHelpers={}), ""),
+        (BASIC, {}, ""),
+        (BASIC, {"metadata": {"annotations": {}}}, "holds no login for a registry"),
+        (BASIC, {"metadata": {"annotations": {}}, "data": BASIC.render(CURRENT)}, ""),
+        (BASIC, {"metadata": {"annotations": GIT}, "data": encoded(password="a token")}, "holds no login"),
         (BASIC, {"metadata": {"annotations": {"tekton.dev/docker-0": "https://quay.io"}}}, "quay.io would be lost"),
-        (BASIC, {"metadata": {"annotations": {"tekton.dev/git-0": f"https://{HOST}"}}}, "Git server would be lost"),
+        (BASIC, {"metadata": {"annotations": GIT}}, "Git server would be lost"),
         (ARGO, argo_data(url=HOST), ""),
+        (ARGO, argo_data(url=HOST.upper()), ""),
+        (ARGO, argo_data(url=f"{HOST}/v2/"), f'its url would become "{HOST}"'),
         (ARGO, argo_data(url=f"{HOST}/charts"), f"{HOST}/charts would be lost"),
         (ARGO, argo_data(url=f"https://{HOST}", type="git", enableOCI=""), "another kind of repository"),
         (ARGO, argo_data(url="public.example.com/charts", username="", password=""), "holds no login for a registry"),
