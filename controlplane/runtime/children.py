@@ -49,3 +49,12 @@ def start_child(command: Sequence[str], death_signal: signal.Signals, **options:
 
     threading.Thread(target=hold, name=f"child {command[0]}", daemon=True).start()
     return started.result()
+
+
+def end_forks_with_their_parents() -> None:
+    """From now on, a forked copy of this process is killed when the thread that forked it ends. So are its forks."""
+    if sys.platform == "linux":
+        import ctypes
+
+        prctl, pr_set_pdeathsig = ctypes.CDLL(None).prctl, 1
+        os.register_at_fork(after_in_child=lambda: prctl(pr_set_pdeathsig, ctypes.c_ulong(signal.SIGKILL)))

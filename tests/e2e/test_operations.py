@@ -148,6 +148,7 @@ def test_qcluster_fails_when_its_sentinel_is_killed(installed):
 
     assert jobs.process.wait(30) == 1
     assert "Error: The process that runs the workers was killed by signal 9" in jobs.log
+    eventually(lambda: jobs.reaped, message="Its workers are still running")
 
 
 def start_with_probe(installed, name):

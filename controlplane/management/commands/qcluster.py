@@ -15,6 +15,7 @@ from controlplane.kube.connection import preload
 from controlplane.management import base
 from controlplane.monitoring import probe
 from controlplane.runtime import connections, files
+from controlplane.runtime.children import end_forks_with_their_parents
 from controlplane.runtime.pacing import PacedTask
 
 # For each worker's passes, beside the worker's own.
@@ -41,6 +42,8 @@ class Command(base.Command):
         db.connections.close_all()
         files.raise_limit()
         connections.use_pool(SHARED_CONNECTIONS)
+        # Workers that outlived the sentinel would go on taking jobs, with nothing to time them out or stop them.
+        end_forks_with_their_parents()
         cluster = Cluster()
         cluster.start()
         if cluster.stop_event:
