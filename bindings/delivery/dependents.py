@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bindings.models import PullSecret, PullSecretBinding, Scan
+from django.db.models import Exists, OuterRef
+
+from bindings.models import PullSecret, PullSecretBinding, Scan, Target
 from bindings.models.binding import AccountList
 from bindings.models.inventory import BY_POLICY
 from bindings.registry.addresses import canonical
@@ -44,10 +46,13 @@ def with_dependents(cluster: str, entries: list[Entry]) -> list[Entry]:
 def depending_on(record: Record, cluster: str = "") -> str:
     """In words, for the Secrets of a binding or in a cluster. Empty if no workload is known to use them."""
     rows = PullSecret.objects.filter(**{"cluster__name": cluster} if cluster else {"cluster__name__gt": ""})
+    # By the targets, since a Secret may have been adopted or handed over after the scan.
+    place = {name: OuterRef(name) for name in ("cluster", "namespace", "secret")}
+    targets = Target.objects.filter(**place).exclude(secret_uid="")
     if isinstance(record, PullSecretBinding):
-        rows = rows.filter(binding=record.name)
+        rows = rows.filter(Exists(targets.filter(binding__name=record.name)))
     elif isinstance(record, Cluster):
-        rows = rows.exclude(binding="")
+        rows = rows.filter(Exists(targets))
     found = rows.filter(workloads__gt=0).values_list("cluster", "namespace", "used_by")
     count = len({(pk, namespace, name) for pk, namespace, used_by in found.iterator() for name in used_by})
     return f"{depending(count)} on its Secrets, as of the last scan" if count else ""

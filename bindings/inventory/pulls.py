@@ -80,7 +80,8 @@ class PullJudge:
             place = namespace, storable(kind, 64), storable(name, 253), container.name, storable(container.image, 512)
             diagnosis = Diagnosis(pull, container.image)
             if why := self._why_skipped(template, container):
-                yield WorkloadRow(*place, template.account, PullState.UNCHECKED, "", PullReason.NOT_CHECKED, why, "")
+                unchecked = PullState.UNCHECKED, "", PullReason.NOT_CHECKED, why, ""
+                yield WorkloadRow(*place, template.account, *unchecked, skipped=True)
             else:
                 verdict = diagnosis.run()
                 state, outcome = self._conclude(template, diagnosis, verdict)
@@ -107,10 +108,10 @@ class PullJudge:
         fault = f" {verdict.message}" if verdict.reason in FAULTS else ""
         return PullState.UNCHECKED, (doubt[0], doubt[1] + fault, doubt[2])
 
-    def _for_members(self, template: Template, staff: Diagnosis, outcome: Outcome) -> tuple[str, ...]:
+    def _for_members(self, template: Template, staff: Diagnosis, outcome: Outcome) -> tuple[str, str, str, str]:
         """The outcome without the names of other teams' records, if that differs, and the team that it is for."""
         if not staff.is_about_records:
-            return ()
+            return "", "", "", ""
         viewer = self._member_in(staff.pull.namespace)
         diagnosis = Diagnosis(replace(staff.pull, viewer=viewer), staff.text)
         _, seen = self._conclude(template, diagnosis, diagnosis.run())

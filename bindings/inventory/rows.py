@@ -29,6 +29,7 @@ class WorkloadRow(NamedTuple):
     member_message: str = ""
     member_fix: str = ""
     member_team: str = ""
+    skipped: bool = False
 
 
 class SecretRow(NamedTuple):

@@ -7,9 +7,10 @@ from django.db import models
 from django.db.models import Case, F, Q, Value, When
 from django.db.models.functions import Concat
 
-from bindings.models import LoginState, PullSecret, PullState, Workload
+from bindings.models import LoginState, LoginVersion, PullSecret, PullState, Workload
 from bindings.records.bindings import BINDINGS
 from bindings.records.registries import REGISTRIES
+from bindings.records.versions import VERSIONS
 from bindings.shapes.base import NO_SERVER
 from controlplane.access.actor import Actor
 from controlplane.access.scope import owned_rows
@@ -93,6 +94,15 @@ class PullSecretKind(InventoryKind):
         # Such a row exists only if its password is known elsewhere, so it would confirm a guess.
         unexplained = Q(server=NO_SERVER, shown_registry="", binding="")
         return super().for_members(actor).exclude(unexplained)
+
+    def filtered(self, actor: Actor, rows: models.QuerySet[Any], filters: Mapping[str, str]) -> models.QuerySet[Any]:
+        """For staff, a Registry and a version select that version's password, whatever host or Registry a row names."""
+        rest = dict(filters)
+        if self.is_staff(actor, "view") and {"registry", "login_version"} <= rest.keys():
+            version = {"registry": rest.pop("registry"), "login_version": rest.pop("login_version")}
+            passwords = VERSIONS.filtered(actor, LoginVersion.objects.all(), version).values("secret_fingerprint")
+            rows = rows.filter(secret_fingerprint__in=passwords)
+        return super().filtered(actor, rows, rest)
 
     def narrow(self, rows: models.QuerySet[Any], name: str, value: str) -> models.QuerySet[Any]:
         if name == "managed_by":

@@ -25,11 +25,13 @@ from controlplane.models import Action, Catalog, Door, writing
 from controlplane.records.rotating import Caution
 
 
-def versions_to_change(registry: Registry, actor: Actor) -> History:
+def versions_to_change(registry: Registry, actor: Actor, *, earlier: bool = False) -> History:
+    """With `earlier`, those that a Registry has from before it went over to short-lived logins will do."""
     REGISTRIES.require(actor, "change", registry)
     if registry.deletion:
         raise Conflict(f"The Registry {registry.name} is being deleted.")
-    if not SOURCES[registry.auth].versioned:
+    former = earlier and LoginVersion.objects.filter(registry=registry.name).exists()
+    if not (SOURCES[registry.auth].versioned or former):
         raise Invalid(f"With auth: {registry.auth}, logins are short-lived and have no versions.")
     if not is_in_step(registry, History.of(registry.name)):
         catch_up(actor)

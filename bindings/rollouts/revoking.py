@@ -13,8 +13,9 @@ from bindings.rollouts import checks
 from bindings.rollouts.requests import hold_head, versions_to_change
 from bindings.rollouts.steps import changing
 from bindings.sources import verdicts
+from bindings.sources.proof import prove
 from bindings.versions.copies import copies_of, listing_command
-from bindings.versions.history import History
+from bindings.versions.history import History, login_of
 from controlplane.access.actor import Actor
 from controlplane.engine.commits import commit
 from controlplane.engine.report import counted
@@ -31,10 +32,12 @@ class _Loss(NamedTuple):
     registry: Registry
     history: History
     replacement: CheckResult | None
+    # The version that clusters lose, and the one that they get for it.
+    swap: tuple[LoginVersion, LoginVersion] | None = None
 
 
 def revoke(registry: Registry, actor: Actor, number: int) -> list[str]:
-    versions_to_change(registry, actor)
+    versions_to_change(registry, actor, earlier=True)
     version = LoginVersion.objects.filter(registry=registry.name, number=number).first()
     if version is None:
         listing = f"`pullplane get versions --registry {registry.name}`"
@@ -62,7 +65,8 @@ def revoke(registry: Registry, actor: Actor, number: int) -> list[str]:
     others = [f"version {one}" for one in twins.exclude(pk=version.pk)]
     same = f" It has the password of {', '.join(others)}, which goes too." if others else ""
     version.refresh_from_db()
-    return [f"Version {number} is revoked, and the next pass takes it out of our Secrets.{same}", *_afterwards(version)]
+    done = f"Version {number} is revoked, and the next pass takes it out of our Secrets.{same}"
+    return [done, *_afterwards(version), *(note for loss in losses for note in _lost_images(loss))]
 
 
 def _judge(registry: Registry, secret_fingerprint: str) -> _Loss:
@@ -72,9 +76,9 @@ def _judge(registry: Registry, secret_fingerprint: str) -> _Loss:
     goes = [one for one in history.versions if one.secret_fingerprint == secret_fingerprint]
     if head is None or (head not in goes and current not in goes):
         return _Loss(registry, history, None)
-    other = history.fallback if head in goes else head
-    only = f"Version {(head if head in goes else current)} is its only working login. {NEW_FIRST}"
-    if other is None or other in goes:
+    lost, other = (head, history.fallback) if head in goes else (current, head)
+    only = f"Version {lost} is its only working login. {NEW_FIRST}"
+    if lost is None or other is None or other in goes:
         raise Conflict(only)
     result = checks.check(registry, other, timezone.now())
     if result.verdict in verdicts.REFUSALS:
@@ -82,7 +86,17 @@ def _judge(registry: Registry, secret_fingerprint: str) -> _Loss:
     # One that clusters are being given now is trusted until it is refused. One that was replaced must prove itself.
     if result.verdict in verdicts.INCONCLUSIVE and other not in history.served:
         raise Conflict(f"{only} Version {other.number} could not be checked: {result.message}")
-    return _Loss(registry, history, result if head in goes else None)
+    return _Loss(registry, history, result if head in goes else None, (lost, other))
+
+
+def _lost_images(loss: _Loss) -> list[str]:
+    """The proof of the replacement. It comes after the revocation, which must not wait for it."""
+    if loss.swap is None:
+        return []
+    lost, other = loss.swap
+    proof = prove(loss.registry, login_of(other), loss.registry, login_of(lost))
+    failure = proof.failure(f"Version {other}, which takes its place,", f"version {lost.number}")
+    return [*map(Caution, filter(None, [failure and f"{failure} Give a login that can.", *proof.doubts]))]
 
 
 def _take_away(loss: _Loss, history: History, secret_fingerprint: str) -> None:

@@ -67,13 +67,16 @@ def prove(registry: Registry, login: Login, before: Registry, other: Login) -> P
         proof.doubts.append(f"Could not check {counted(len(unanswered), 'image')} in use. {unanswered[0].message}")
     if unscanned := _unscanned(users, all_of_them=bool(images)):
         proof.doubts.append(f"Could not check the images in {listed(unscanned)}, where no scan has run.")
+    if partial := _scanned_in_part(users):
+        rights = "The scan may not list all kinds of workload there: see `pullplane rbac --scan`."
+        proof.doubts.append(f"Could not check the workloads that have no pod in {listed(partial)}. {rights}")
     return proof
 
 
 def _images_in_use(bindings: list[int]) -> list[Image]:
     """Those in the namespaces that the bindings serve, less the ones that the scan skips."""
     served = Target.objects.filter(binding__in=bindings, cluster=OuterRef("cluster"), namespace=OuterRef("namespace"))
-    rows = Workload.objects.filter(Exists(served)).exclude(reason="NotChecked")
+    rows = Workload.objects.filter(Exists(served), skipped=False)
     images = set()
     for text in rows.values_list("image", flat=True).distinct():
         with suppress(InputError):
@@ -87,3 +90,9 @@ def _unscanned(bindings: list[int], *, all_of_them: bool) -> list[str]:
     rows = Placement.objects.filter(binding__in=bindings).exclude(cluster__in=scanned)
     rows = rows if all_of_them else rows.filter(cluster__scan=True)
     return sorted(set(rows.values_list("cluster__name", flat=True)))
+
+
+def _scanned_in_part(bindings: list[int]) -> list[str]:
+    served = Placement.objects.filter(binding__in=bindings).values("cluster")
+    scans = Scan.objects.filter(cluster__in=served).values_list("cluster__name", "left_out")
+    return sorted(name for name, left_out in scans if left_out)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery, Value
+from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery, TextField, Value
 from django.db.models.functions import Concat
 
 from bindings.models import Holding, LoginVersion, PullSecret, PullSecretBinding, Scan, Target, VersionState
@@ -29,6 +29,8 @@ class Copies(NamedTuple):
     others: int
     # The clusters that have had no whole scan since it was replaced.
     unscanned: list[str]
+    # Our Secrets in which only the scan has seen it, as after someone edits a suspended binding's.
+    put_back: int = 0
 
     @property
     def safe_to_end(self) -> bool:
@@ -44,12 +46,14 @@ class Copies(NamedTuple):
             self.delivered_by and f"it is still delivered by {listed(self.delivered_by)}",
             self.ours and f"it is in {counted(self.ours, 'Secret')} of ours",
             self.unknown and f"it may be in {counted(self.unknown, 'Secret')} of ours that no pass has looked into",
+            self.put_back and f"the last scan found it put back in {counted(self.put_back, 'Secret')} of ours",
             self.others and f"the scan found it in {counted(self.others, 'Secret')} that no binding keeps ({listing})",
             self.unscanned
             and f"other copies are not known until `pullplane scan` has covered {listed(self.unscanned)}",
         )
         lead = "is rejected by the registry, and" if version.rejected else "is not yet safe to end:"
-        none_of_ours = "" if self.delivered_by or self.ours or self.unknown else "no Secret of ours holds it, but "
+        in_ours = self.delivered_by or self.ours or self.unknown or self.put_back
+        none_of_ours = "" if in_ours else "no Secret of ours holds it, but "
         return f"{subject} {lead} {none_of_ours}{'; '.join(str(fact) for fact in facts if fact)}."
 
 
@@ -65,13 +69,10 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
     ours = _ours_by_password(twins)
     kept = Target.objects.filter(
         cluster=OuterRef("cluster"), namespace=OuterRef("namespace"), secret=OuterRef("secret")
-    )
-    foreign = PullSecret.objects.filter(
-        ~Exists(kept.exclude(holds="")),
-        secret_fingerprint__in=fingerprints,
-        cluster__name__gt="",
-    )
-    others = dict(foreign.values_list("secret_fingerprint").annotate(Count("pk")))
+    ).exclude(holds="")
+    found = PullSecret.objects.filter(secret_fingerprint__in=fingerprints, cluster__name__gt="")
+    others = _secrets_by_password(found.filter(~Exists(kept)))
+    put_back = _secrets_by_password(found.filter(Exists(kept.filter(observed_at__lt=OuterRef("observed_at"))))) - ours
     unknown, scans = _unknown_by_registry(), dict(Scan.objects.values_list("cluster", "scanned_at"))
     clusters = list(Cluster.objects.exclude(deletion=Deletion.GONE).values_list("pk", "name"))
     return [
@@ -79,12 +80,13 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
             sorted({one.registry for one in served if one.secret_fingerprint == version.secret_fingerprint}),
             ours[version.secret_fingerprint],
             unknown[version.registry],
-            others.get(version.secret_fingerprint, 0),
+            others[version.secret_fingerprint],
             [
                 name
                 for pk, name in clusters
                 if not (at := scans.get(pk)) or not (version.replaced_at or at) <= at <= horizon()
             ],
+            put_back[version.secret_fingerprint],
         )
         for version in versions
     ]
@@ -99,6 +101,12 @@ def _ours_by_password(versions: QuerySet[LoginVersion]) -> Counter[str]:
     rows = held.annotate(password=Subquery(version.values("secret_fingerprint")[:1])).values_list("password")
     place = Concat("route__cluster", Value("/"), "namespace", Value("/"), "secret")
     return Counter(dict(rows.annotate(count=Count(place, distinct=True))))
+
+
+def _secrets_by_password(rows: QuerySet[PullSecret]) -> Counter[str]:
+    """A Secret has a row for each host that it has the password for, and counts once."""
+    place = Concat("cluster__name", Value("/"), "namespace", Value("/"), "secret", output_field=TextField())
+    return Counter(dict(rows.values_list("secret_fingerprint").annotate(count=Count(place, distinct=True))))
 
 
 def _unknown_by_registry() -> Counter[str]:

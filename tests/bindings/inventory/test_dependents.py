@@ -64,3 +64,14 @@ def test_a_reference_from_an_admission_policy_counts(fleet, main, kube, scan, ad
     assert "1 workload depends on what goes" in fleet.apply(main, flags=DRY).out
     unlinked = binding(kube, registries=["reg", "spare"], service_accounts=[])
     assert "3 workloads depend on what goes" in fleet.apply(unlinked, flags=DRY).out
+
+
+def test_a_secret_that_was_adopted_after_the_scan_counts(fleet, kube, here, scan, registry_login):
+    kube.login_secret(here, "other", registry_login.server, registry_login.username, registry_login.password)
+    scan()
+    fleet.apply(binding(kube, "other", adopt=True, service_accounts=[]))
+    fleet.sync()
+
+    ran = fleet("delete", "binding", "other")
+
+    assert "1 workload depends" in ran.out + ran.err

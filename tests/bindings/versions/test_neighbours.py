@@ -91,3 +91,16 @@ def test_a_secret_that_holds_a_password_for_two_registries_counts_once(single):
     pullplane.apply(registry(password="second-password"))
 
     assert "it is in 1 Secret of ours" in pullplane.get("versions", "--registry", "reg")[0]["message"]
+
+
+def test_the_list_of_a_versions_copies_has_those_for_other_hosts_and_registries(single):
+    scene = single
+    scene.pullplane.apply(scene.record(1, "other") | {"server": f"{scene.login.server}/team"})
+    scene.begin()
+    scene.kube.login_secret(scene.here, "mirror", "mirror.invalid", **scene.credentials(1))
+    scene.kube.login_secret(scene.here, "unrelated", scene.login.server, **scene.credentials(2))
+    scene.pullplane.run("scan")
+
+    for name in "reg", "other":
+        listed = scene.pullplane.get("pull-secrets", "--registry", name, "--login-version", "1")
+        assert [row["secret"] for row in listed] == ["mirror", "pull"]

@@ -148,3 +148,28 @@ def test_a_rollback_is_proved_too(one):
     assert one.pay in one.scene("rollback", status=2)
     one.scene("rollback", "--yes")
     assert one.narrowed() == ["main"]
+
+
+def test_an_image_that_was_scanned_before_its_registry_was_on_record_counts(one):
+    one.run("main", one.pay)
+    one.begin()
+
+    assert one.pay in one.give(one.narrow, status=2).err
+
+
+def test_it_says_when_the_scan_saw_only_pods(one, kubeconfig):
+    one.pullplane.apply(one.scene.clusters["main"] | {"kubeconfig": kubeconfig})
+    one.begin()
+    one.pullplane.run("scan")
+
+    assert "Could not check the workloads that have no pod in main" in one.give(one.narrow).err
+
+
+def test_a_revocation_goes_ahead_and_names_the_images_that_its_replacement_cannot_pull(one):
+    one.pullplane.apply(one.record | one.narrow, binding(one.scene.kube))
+    one.give(one.wide)
+    one.pullplane.sync()
+    one.run("main", one.pay)
+
+    assert one.pay in one.scene("revoke", 2)
+    assert one.narrowed() == ["main"]

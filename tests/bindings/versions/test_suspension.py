@@ -1,5 +1,7 @@
 """A revocation reaches suspended bindings."""
 
+import pytest
+
 from tests.support.product import binding
 from tests.support.pull_secrets import DOCKER_CONFIG_JSON, data_for
 
@@ -57,3 +59,35 @@ def test_a_revocation_leaves_a_suspended_binding_with_another_version_as_it_is(s
 
     assert scene.settle() == [1]
     assert "lack the latest changes" in scene.pullplane.status("binding", "pull")["message"]
+
+
+@pytest.mark.parametrize("kind", ["binding", "cluster"])
+def test_a_login_that_is_put_back_during_a_suspension_is_not_safe_to_end(single, kind):
+    scene, record = single, binding(single.kube) if kind == "binding" else single.clusters["main"]
+    scene.begin()
+    scene.give(2)
+    scene.settle()
+    scene.pullplane.apply(record | {"suspended": True})
+    old = data_for({scene.login.server: scene.credentials(1)}, DOCKER_CONFIG_JSON)
+    scene.kube.patch_secret(scene.here, "pull", {"data": old})
+    scene.pullplane.run("scan")
+
+    assert "not yet safe to end: the last scan found it put back" in scene.pullplane.get("versions")[0]["message"]
+
+    scene.pullplane.apply(record | {"suspended": False})
+    assert scene.settle() == [2]
+    scene.pullplane.run("scan")
+    assert scene.pullplane.get("versions")[0]["safe_to_end"]
+
+
+def test_a_version_can_be_revoked_after_its_registry_has_gone_over_to_tokens(single):
+    scene = single
+    scene.begin()
+    scene.pullplane.apply(binding(scene.kube, suspended=True))
+    tokens = {"kind": "Registry", "name": "reg", "server": scene.login.server, "auth": "service_account"}
+    scene.pullplane.apply(tokens | {"plain_http": True, "cluster": "main"}, flags=["--unverified"])
+
+    scene("revoke", 1)
+    scene.pullplane.run("sync")
+
+    assert (scene.states(), scene.kube.secret(scene.here, "pull")) == (["revoked"], None)
