@@ -1,5 +1,6 @@
 """The rules for a Registry."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,7 +20,7 @@ from bindings.sources import SOURCES
 from bindings.sources.base import DESTINATION
 from bindings.sources.chores import life_cycle_of
 from bindings.sources.followed import SecretPath
-from bindings.sources.versioning import note_login, note_replaced_login, versioned_login
+from bindings.sources.versioning import is_in_step, note_login, note_replaced_login, versioned_login
 from bindings.sources.vetting import Vetting, revocation_of
 from bindings.versions.history import History, destination_of, login_of
 from bindings.versions.stages import Stages, called, matches_any, next_stage, stages_of
@@ -129,7 +130,7 @@ class RegistryKind(RecordKind[Registry]):
             if cluster is None or cluster.contactable:
                 source.complete(draft, catalog)
         login = source.login(registry)
-        if login is None or not login.password or (source.fetches and draft.changed("auth")):
+        if login is None or not login.password or (source.fetches and draft.changed("auth", *own)):
             # The real apply gets a login only for a record that it checks again.
             if rechecked:
                 draft.note(**source.holding(registry, Login(registry.username or STAND_IN, STAND_IN)))
@@ -158,6 +159,14 @@ class RegistryKind(RecordKind[Registry]):
                 place = called(following.cluster_selector if following else None)
                 ends = f"The rollout is at the stage {selector}, and taking that out ends its wait."
                 draft.warn(f"{ends} Version {rolling.number} then goes to {place}.")
+
+    def after_stages(self, draft: Draft[Registry]) -> Registry:
+        registry = draft.record
+        if not (draft.stored and registry.rollout) or is_in_step(registry, History.of(registry.name)):
+            return registry
+        unstaged = copy.copy(registry)
+        unstaged.rollout = []
+        return unstaged
 
     def saved(self, draft: Draft[Registry]) -> None:
         # The status in the draft may be older than the stored one.

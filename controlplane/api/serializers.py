@@ -96,6 +96,9 @@ class PlanSerializer(serializers.Serializer[Any]):
     healthy = serializers.BooleanField()
     lines = serializers.ListField(child=serializers.CharField(), help_text="The same, as the command prints it.")
     clusters = serializers.ListField(child=serializers.DictField())
+    later_stages = serializers.DictField(
+        allow_null=True, help_text="For a login with a rollout: a plan of what more will change after the first stage."
+    )
     on_resuming = serializers.DictField(
         allow_null=True, help_text="For a suspended record: a plan of what more will change when it is resumed."
     )

@@ -33,6 +33,8 @@ class FleetReport:
     on_resuming: "FleetReport | None" = None
     # The actor may see none of the clusters, or not what a record such as a Registry changes in them.
     hidden: bool = False
+    # In the preview of a staged change: what more will happen after its first stage.
+    later_stages: "FleetReport | None" = None
 
     @property
     def healthy(self) -> bool:
@@ -45,6 +47,7 @@ class FleetReport:
             "healthy": self.healthy,
             "lines": list(self.lines()),
             "clusters": [report.as_json() for report in self.clusters],
+            "later_stages": self.later_stages.as_json() if self.later_stages else None,
             "on_resuming": self.on_resuming.as_json() if self.on_resuming else None,
             **{key: elsewhere[key] for key in ("changes", "problems", "orphans")},
         }
@@ -60,6 +63,9 @@ class FleetReport:
             yield "No cluster is registered. Add one with `pullplane cluster add`."
         if self.elsewhere.entries or self.elsewhere.problems or self.elsewhere.orphans:
             yield from self.elsewhere.lines()
+        if self.later_stages:
+            yield "Then, in the later stages of the rollout:"
+            yield from self.later_stages.lines()
         if self.on_resuming:
             yield "Then, when it is resumed:"
             yield from self.on_resuming.lines()

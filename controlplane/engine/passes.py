@@ -123,7 +123,8 @@ class Pass:
         if latest is None and self._verified and not self.options.dry_run:
             clear_up_after(cluster, self._verified, self.scope, self.actor)
         elif latest and latest.ahead_revision:
-            if self.options.dry_run and whole and not self.report.failure and not self.reader.unsaved:
+            complete = whole and not self.report.failure and not self.reader.unsaved
+            if self.options.dry_run and complete and not self.actor.plan_only:
                 restores.note_plan_seen(latest, self._ahead)
         elif self.scope is None and not self.options.dry_run:
             whole = whole and latest is not None and is_enabled(latest)

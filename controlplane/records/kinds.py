@@ -196,6 +196,10 @@ class RecordKind(Kind, Generic[R]):
     def assume(self, draft: "Draft[R]", catalog: Catalog) -> None:
         """Runs in place of `verify` in a dry run that may contact no new address. It notes what passing would give."""
 
+    def after_stages(self, draft: "Draft[R]") -> R:
+        """For the dry run of a staged change: a copy of the record with which it would reach every cluster at once."""
+        return draft.record
+
     def saved(self, draft: "Draft[R]") -> None:
         """Runs in the transaction that saved the draft, before `changed`."""
 

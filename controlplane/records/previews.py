@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import replace
+from operator import is_not
 from typing import Any, cast
 
 from controlplane import registration
@@ -19,14 +20,23 @@ def of_drafts(
     """The plan of saving these drafts and deleting the `pruned` records."""
     actor, records = drafts[0].actor, [draft.record for draft in drafts]
     plan = _of_saving(actor, records, pruned, clusters)
-    if clusters is not None or not any(map(_is_suspended, records)):
+    if clusters is not None:
         return plan
-    later = _of_saving(actor, [resumed(record) for record in records], pruned, None)
+    unstaged = [draft.kind.after_stages(draft) for draft in drafts]
+    if any(map(is_not, unstaged, records)):
+        plan = replace(plan, later_stages=_beyond(plan, _of_saving(actor, unstaged, pruned, None)))
+    if any(map(_is_suspended, records)):
+        plan = replace(plan, on_resuming=_beyond(plan, _of_saving(actor, list(map(resumed, records)), pruned, None)))
+    return plan
+
+
+def _beyond(plan: FleetReport, later: FleetReport) -> FleetReport | None:
+    """What the later plan adds."""
     known = {report.cluster: report for report in plan.clusters}
     skipped = {report.cluster for report in plan.clusters if report.skipped}
     news = [_without(report, known.get(report.cluster)) for report in later.clusters]
     news = [one for one in news if one.entries or one.problems or (one.failure and one.cluster in skipped)]
-    return replace(plan, on_resuming=FleetReport(news, _without(later.elsewhere, plan.elsewhere)) if news else None)
+    return FleetReport(news, _without(later.elsewhere, plan.elsewhere)) if news else None
 
 
 def _of_saving(

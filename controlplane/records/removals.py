@@ -8,7 +8,7 @@ from django.conf import settings
 
 from controlplane import registration
 from controlplane.access.actor import Actor
-from controlplane.engine.report import tally
+from controlplane.engine.report import Entry, tally
 from controlplane.errors import Unconfirmed
 from controlplane.models import Action, Cluster, Door, Record
 from controlplane.records import previews
@@ -48,11 +48,17 @@ def large_removal(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[R
             count += at_stake[report.cluster]
             unknown.append(report.cluster)
         else:
-            count += sum((entry.action, entry.kind) == (Action.DELETE, "Secret") for entry in report.entries)
+            count += sum(map(_removes_secret, report.entries))
     if count > settings.REMOVAL_LIMIT:
         doubt = f" That counts all of those in {', '.join(unknown)}, which cannot be looked at now." if unknown else ""
         yield f"This would remove {count:,} Secrets, and more than {settings.REMOVAL_LIMIT:,} must be confirmed.{doubt}"
         yield from [f"{'Elsewhere' if unknown else 'In all'} it would {tally(planned)}."] if planned else ()
+
+
+def _removes_secret(entry: Entry) -> bool:
+    """A replacement counts if those who used the Secret cannot use the new one."""
+    lost = entry.action == Action.DELETE or (entry.action == Action.REPLACE and bool(entry.removes))
+    return lost and entry.kind == "Secret"
 
 
 def _may_remove(draft: Draft[Any]) -> bool:

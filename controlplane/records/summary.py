@@ -17,7 +17,10 @@ def _loss(entry: Entry) -> str:
 
 
 def summary_of(plan: FleetReport) -> dict[str, Any]:
-    entries = [(report.cluster, entry) for report in [*plan.clusters, plan.elsewhere] for entry in report.entries]
+    later = _entries(plan.later_stages) if plan.later_stages else []
+    # An object that changes now and again in a later stage counts once, as what it comes to.
+    again = {(cluster, entry.subject) for cluster, entry in later}
+    entries = [*((cluster, one) for cluster, one in _entries(plan) if (cluster, one.subject) not in again), *later]
     losses = Counter((_loss(entry), entry.kind) for _, entry in entries if _loss(entry))
     others = Counter((entry.action, entry.kind) for _, entry in entries if not _loss(entry))
     return {
@@ -25,11 +28,15 @@ def summary_of(plan: FleetReport) -> dict[str, Any]:
         "others": _phrases(others),
         "lost": [f"{cluster}: {entry}" for cluster, entry in entries if _loss(entry)],
         "workloads": len({workload for _, entry in entries for workload in entry.dependents or ()}),
-        "clusters": sum(bool(report.entries) for report in plan.clusters),
+        "clusters": len({cluster for cluster, _ in entries} - {plan.elsewhere.cluster}),
         "problems": sum(len(report.problems) for report in [*plan.clusters, plan.elsewhere]),
         "unknown": [report.cluster for report in plan.clusters if report.failure or report.skipped],
         "hidden": plan.hidden,
     }
+
+
+def _entries(plan: FleetReport) -> list[tuple[str, Entry]]:
+    return [(report.cluster, entry) for report in [*plan.clusters, plan.elsewhere] for entry in report.entries]
 
 
 def _phrases(counts: Counter[tuple[str, str]]) -> list[str]:

@@ -61,9 +61,9 @@ class Command(base.PortableCommand):
             self.stdout.write("\n".join([*plans.summary_lines(answer), *map(printable, details)]))
         if options["exit_code"] and answer.get("changed", True):
             return HAS_CHANGES
-        # A check for drift must not pass when a cluster was not looked at, or may not be seen.
+        # A check for drift must not pass on a conflict, or when a cluster was not looked at or may not be seen.
         summary = answer.get("summary") or {}
-        if options["exit_code"] and (summary.get("unknown") or summary.get("hidden")):
+        if options["exit_code"] and any(map(summary.get, ("problems", "unknown", "hidden"))):
             return base.FAILED
         return 0 if succeeded else base.FAILED
 

@@ -22,10 +22,21 @@ def scene(staged):
     return staged
 
 
+def test_a_plan_counts_what_the_later_stages_lose_and_each_secret_once(scene):
+    labelled = binding(scene.kube, secret_labels={"a": "b"})
+
+    answer = scene.pullplane.apply(scene.record(2, rollout=STAGES), labelled, flags=["--dry-run", "-o", "json"]).json
+
+    summary, later = answer["summary"], answer["plan"]["later_stages"]
+    assert [one["cluster"] for one in later["clusters"]] == ["prod", "staging"]
+    assert (summary["losses"], summary["others"]) == (["remove or swap a login in 3 Secrets"], [])
+    assert scene.give(1, "--dry-run", "-o", "json").json["plan"]["later_stages"] is None
+
+
 def test_each_stage_waits_as_it_says_and_waiting_clusters_are_served_as_ever(staged):
     scene = staged
     scene.begin(rollout=TIMED)
-    plan = scene.give(2, "--dry-run").out
+    plan = scene.give(2, "--dry-run").out.partition("Then, in the later stages")[0]
     assert ("dev: would update" in plan, "staging: would" in plan, "prod: would" in plan) == (True, False, False)
 
     scene.give(2)

@@ -120,3 +120,9 @@ def test_apply_and_sync_take_their_options_from_the_query_too(fleet, api, kube, 
     for route in "sync/", "bindings/pull/sync/":
         assert namespaces[3] in str(api("POST", f"{route}?dry_run=true", {})["lines"])
     assert len(kube.secrets("pull")) == 4
+
+
+def test_a_type_that_pods_cannot_pull_with_counts_as_a_removal(fleet, kube, namespaces):
+    assert "remove 4 Secrets" in fleet.apply(binding(kube, secret_type="config-json"), status=2).err
+
+    assert fleet.apply(binding(kube, secret_type="dockercfg")).out == "PullSecretBinding pull updated\n"

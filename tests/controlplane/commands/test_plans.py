@@ -153,7 +153,7 @@ def test_an_unchanged_registry_with_no_login_gets_no_placeholder(fleet, kube):
     fleet.apply(followed, binding(kube, registries=["copy"]))
     fleet.run("sync")
 
-    plan = fleet.apply(followed, unread(registry()), flags=[*SKIP, "--exit-code"]).out
+    plan = fleet.apply(followed, unread(registry()), flags=[*SKIP, "--exit-code"], status=1).out
 
     assert "CredentialMissing" in plan
 
@@ -306,6 +306,14 @@ def test_a_check_for_drift_fails_when_a_cluster_cannot_be_read(pullplane, second
 
     assert ("Not known" in comment, "Nothing would change" in comment) == (True, False)
     pullplane.apply(registry(), flags=DRY)
+
+
+def test_a_check_for_drift_fails_while_someone_elses_secret_is_in_the_way(fleet, kube):
+    kube.create_secret(kube.namespace("a"), "pull")
+    fleet.apply(binding(kube))
+    fleet.sync(status=1)
+
+    assert "ForeignSecret" in fleet.apply(binding(kube), flags=[*DRY, "--exit-code"], status=1).out
 
 
 def test_a_check_for_drift_fails_when_a_cluster_is_suspended(fleet):

@@ -1,13 +1,14 @@
 """A plan that must contact no new address, for each login to a cloud or to Vault."""
 
 from tests.bindings.registry.conftest import serve
+from tests.bindings.vault.conftest import store, vault
 from tests.controlplane.access.people import person
 from tests.controlplane.api.caller import Caller
 from tests.controlplane.clouds.conftest import cloud_server, clouds
 from tests.controlplane.clouds.records import login
 from tests.support.product import binding
 
-__all__ = ["cloud_server", "clouds", "serve"]
+__all__ = ["cloud_server", "clouds", "serve", "store", "vault"]
 
 SECRETS = ("vault_token", "vault_secret_id", "secret_access_key", "service_account_key", "client_secret", "proxy_url")
 LOGINS = ("token", "approle", "ecr", "gar", "acr", "eks", "gke", "aks")
@@ -45,3 +46,16 @@ def test_neither_a_plan_only_token_nor_skipped_secrets_log_in_anywhere(fleet, ku
             assert "create 1 Secret" in answer["summary"]["others"]
             assert not any(given[key] in str(answer) for key in SECRETS if key in given)
     assert clouds.asked == server.requests == []
+
+
+def test_a_plan_that_does_not_read_the_new_vault_path_says_that_the_login_may_differ(fleet, kube, store):
+    here = kube.namespace("a")
+    fleet.apply(store.record(), binding(kube))
+    fleet.sync()
+    same = store.record() | {"vault_token_env": "NOT_SET"}
+    del same["vault_token"]
+
+    moved = fleet.apply(same | {"vault_path": "secret/other"}, flags=["--dry-run", "--skip-secrets"]).out
+
+    assert f"compare Secret {here}/pull" in moved
+    fleet.apply(same, flags=["--dry-run", "--skip-secrets", "--exit-code"], status=0)

@@ -2,7 +2,10 @@ import pytest
 from django.contrib.auth.models import User
 
 from bindings.models import Robot
+from controlplane.access.roles import ADMINS
 from controlplane.models import Cluster, Installation
+from tests.controlplane.access.people import person
+from tests.controlplane.api.caller import Caller
 from tests.controlplane.engine.restoring import restore_to, resume
 from tests.support.product import binding, registry
 from tests.support.waiting import eventually
@@ -36,6 +39,14 @@ def test_a_cluster_that_is_ahead_waits_for_its_dry_run_and_then_for_a_resume(fle
 
     assert kube.password(restored, "pull") == "first-password"
     assert fleet.status("cluster", "main")["phase"] == "ready"
+
+
+def test_the_dry_run_of_a_plan_only_token_does_not_allow_a_resume(fleet, restored):
+    fleet.sync(status=1)
+
+    Caller.of(fleet, person("platform", ADMINS), "--plan-only")("POST", "sync/", {"dry_run": True})
+
+    assert "Read the dry run first" in resume(fleet, status=2).err
 
 
 def test_a_restore_shows_even_after_the_database_has_counted_past_it(fleet, kube, restored):
