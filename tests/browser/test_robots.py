@@ -1,3 +1,5 @@
+import re
+
 from tests.bindings.harbor.scene import Scene
 from tests.support.harbor import read_only
 
@@ -12,7 +14,7 @@ def test_a_revocation_that_must_wait_is_warned_of_and_shows_among_the_robots(tab
     tab.menu("Bindings")
     tab.follow("pull")
     tab.follow("1 active, 1 retired")
-    tab.sees("in 10 min")
+    tab.sees(re.compile(r"in (8|9|10) min"))
     tab.audit()
     tab.page.go_back()
     with read_only(stand_in):

@@ -45,8 +45,8 @@ def test_a_watcher_does_not_read_it_for_a_change_elsewhere(scene):
             eventually(lambda number=number: password_in(other, f"new-{number}"))
             scene.wait_until_idle(watcher)
 
-    # The run that the watcher's first passes asked for may have come late.
-    assert reads_of_the_source(source) <= 1
+    # Of the runs that the watcher's first passes asked for, one may still have been under way, and one queued.
+    assert reads_of_the_source(source) <= 2
 
 
 def test_a_cluster_that_gives_no_answer_is_not_asked_again_until_it_is_back(scene, monkeypatch):

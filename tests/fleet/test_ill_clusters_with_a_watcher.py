@@ -16,7 +16,8 @@ from tests.support.watching import watching
 @pytest.fixture(autouse=True)
 def _short_waits(monkeypatch):
     monkeypatch.setattr(cluster_module, "ASIDE_SECONDS", (0.1, 0.1))
-    monkeypatch.setattr("controlplane.kube.client.LONGEST_PAUSE_SECONDS", 0.4)
+    # Far longer than the brief deadline, so that no request waits the pause out, whenever it starts.
+    monkeypatch.setattr("controlplane.kube.client.LONGEST_PAUSE_SECONDS", 3)
     monkeypatch.setattr("controlplane.engine.execution.FIRST_PROBE_SECONDS", 0.1)
 
 

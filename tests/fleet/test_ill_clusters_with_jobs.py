@@ -21,7 +21,8 @@ def end_back_off(*clusters):
 def test_an_ill_cluster_shows_as_failing_is_set_aside_and_is_taken_back(
     scene, deadlines, monkeypatch, fall_ill, reason
 ):
-    monkeypatch.setattr("controlplane.kube.client.LONGEST_PAUSE_SECONDS", 0.4)
+    # Far longer than the brief deadline, so that no request waits the pause out, whenever it starts.
+    monkeypatch.setattr("controlplane.kube.client.LONGEST_PAUSE_SECONDS", 3)
     ill, healthy = scene.deliver(2)
     deadlines[ill.name], waits = BRIEF, []
     fall_ill(ill)

@@ -142,7 +142,7 @@ def test_a_shortage_ends_once_the_server_refuses_no_more(monkeypatch):
     monkeypatch.setattr(connections, "GROW_AFTER_SECONDS", 0.05)
     pool = ConnectionPool(2, (server := Server(slots=1)).create)
     first, waiter = borrow(pool), start_borrowing(pool)
-    eventually(lambda: pool.shortage)
+    eventually(lambda: pool._shortage)
     pool.give_back(first)
     waiter.result(30)
     server.slots = 2

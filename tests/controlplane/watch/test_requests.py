@@ -3,6 +3,9 @@
 import threading
 import time
 from collections import Counter
+from datetime import timedelta
+
+import pytest
 
 from controlplane.engine.backoff import FREE_REPAIRS
 from tests.support.product import binding, registry
@@ -99,6 +102,12 @@ def test_after_a_429_nothing_is_written_until_retry_after_has_passed(proxied, pr
     assert len(moments) == 3
 
 
+@pytest.fixture
+def long_hold(monkeypatch):
+    """A repair is held back for long enough that a slow machine sees it too."""
+    monkeypatch.setattr("controlplane.engine.backoff.delay", lambda count: timedelta(seconds=6))
+
+
 def fight(operator, kube, namespace, undo):
     """Returns the target, once Pullplane holds a repair back."""
     for _ in range(FREE_REPAIRS):
@@ -108,7 +117,7 @@ def fight(operator, kube, namespace, undo):
     return eventually(lambda: (target := operator.targets("pull")[namespace])["state"] == "error" and target)
 
 
-def test_a_controller_that_undoes_a_link_is_slowed_and_named_until_it_stops(proxied, proxy, kube):
+def test_a_controller_that_undoes_a_link_is_slowed_and_named_until_it_stops(proxied, proxy, kube, long_hold):
     namespace = kube.namespace("a")
     account = f"/api/v1/namespaces/{namespace}/serviceaccounts/default"
 
@@ -131,7 +140,7 @@ def test_a_controller_that_undoes_a_link_is_slowed_and_named_until_it_stops(prox
     assert asked(proxy).count(("PATCH", account)) == FREE_REPAIRS + 1
 
 
-def test_a_rival_that_leaves_no_managed_fields_is_named_by_its_annotation(fleet, kube):
+def test_a_rival_that_leaves_no_managed_fields_is_named_by_its_annotation(fleet, kube, long_hold):
     namespace = kube.namespace("a")
     reset = {"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "app"}}, "imagePullSecrets": None}
     with watching():
