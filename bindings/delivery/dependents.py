@@ -37,7 +37,7 @@ def with_dependents(cluster: str, entries: list[Entry]) -> list[Entry]:
     def with_own(entry: Entry) -> Entry:
         lost = [row for row in by_namespace[entry.namespace] if _loses(entry, row)]
         names = frozenset(f"{cluster}/{row.namespace}/{name}" for row in lost for name in _users(entry, row))
-        known = lost and complete and not any(row.binding in for_tools for row in lost)
+        known = lost and complete and for_tools.isdisjoint([*entry.records, *(row.binding for row in lost)])
         return entry._replace(dependents=names) if names or known else entry
 
     return [with_own(entry) if _takes_away(entry) else entry for entry in entries]

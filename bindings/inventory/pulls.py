@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from bindings.inventory.ignoring import ignored_by
 from bindings.inventory.node_logins import NodeLogins
 from bindings.inventory.rows import WORKLOAD_KEY, WorkloadRow, storable
 from bindings.inventory.snapshot import Snapshot
@@ -17,6 +16,7 @@ from bindings.pods.diagnosis import Diagnosis, Verdict
 from bindings.pods.pull import Pull, Viewer
 from bindings.pods.reasons import Outcome, PullReason
 from bindings.registry.addresses import Image
+from bindings.scope.ignoring import ignored_by
 from controlplane.access.scope import TeamScope
 from controlplane.engine.namespaces import Namespace
 from controlplane.models import Team
@@ -81,7 +81,8 @@ class PullJudge:
             diagnosis = Diagnosis(pull, container.image)
             if why := self._why_skipped(template, container):
                 unchecked = PullState.UNCHECKED, "", PullReason.NOT_CHECKED, why, ""
-                yield WorkloadRow(*place, template.account, *unchecked, skipped=True)
+                needs_login = not _why_no_secret(template, container)
+                yield WorkloadRow(*place, template.account, *unchecked, needs_login=needs_login)
             else:
                 verdict = diagnosis.run()
                 state, outcome = self._conclude(template, diagnosis, verdict)
@@ -95,9 +96,7 @@ class PullJudge:
             self._ignored[container.image] = ignored_by(container.image, self._context.cluster, self._context.catalog)
         if kind := self._ignored[container.image]:
             return f"The {kind} has it in ignore_images."
-        if template.static:
-            return "A static pod pulls with its node's own logins."
-        return "Its imagePullPolicy is Never, so the nodes must have it." if container.pull_policy == "Never" else ""
+        return _why_no_secret(template, container)
 
     def _conclude(self, template: Template, diagnosis: Diagnosis, verdict: Verdict) -> tuple[PullState, Outcome]:
         doubt = diagnosis.doubt
@@ -121,6 +120,12 @@ class PullJudge:
         """Teams that share a namespace share its rows, which then name the records of none of them."""
         owners = [team for team, scope in self._teams if scope.owns(namespace.name, namespace.labels)]
         return Viewer.member_of(owners if len(owners) == 1 else ())
+
+
+def _why_no_secret(template: Template, container: Container) -> str:
+    if template.static:
+        return "A static pod pulls with its node's own logins."
+    return "Its imagePullPolicy is Never, so the nodes must have it." if container.pull_policy == "Never" else ""
 
 
 def _origin(template: Template, pull: Pull, secret: str) -> str:

@@ -29,7 +29,7 @@ class WorkloadRow(NamedTuple):
     member_message: str = ""
     member_fix: str = ""
     member_team: str = ""
-    skipped: bool = False
+    needs_login: bool = True
 
 
 class SecretRow(NamedTuple):

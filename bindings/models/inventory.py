@@ -107,8 +107,8 @@ class Workload(Finding):
     member_fix = models.TextField(blank=True)
     # The team whose records they may name. A namespace can pass to another team between two scans.
     member_team = models.CharField(max_length=63, blank=True)
-    # The image is ignored, or no Secret is ever used to pull it. So a new login need not be able to pull it.
-    skipped = models.BooleanField(default=False, db_default=False)
+    # False where no Secret is ever used for the image: in a static pod, or with the pull policy Never.
+    needs_login = models.BooleanField(default=True, db_default=True)
 
     class Meta(Finding.Meta):
         constraints = [

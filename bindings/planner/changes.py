@@ -54,11 +54,14 @@ def update(
     removes = servers_losing(found.contents.logins, content.logins, wanted.credentials)
     if unserved := servers_unserved(found.contents.logins, content.servers, wanted.shape):
         logins, removes = [*logins, f"the login for {unserved[0]} goes"], (*removes, *unserved)
+    unreadable = found.contents.loses_readers_as(wanted.shape)
+    removes = tuple(sorted(found.contents.servers)) if unreadable else removes
     if any(shape.pulls for shape in former) and not wanted.shape.pulls:
-        logins, removes = ["pods can no longer pull with it", *logins], tuple(sorted(found.contents.servers))
+        logins = ["pods can no longer pull with it", *logins]
     if former and not retyped:
         logins = [f"it changes from {former[0].name} to {wanted.shape.name}", *logins]
     data_patch = _data_patch(wanted, content, found)
+    effect: dict[str, Any] = {"removes": removes, "unreadable": unreadable, **about(feed, found)}
     if retyped or found.immutable:
         pull_keys = (key for shape in SHAPES.values() if shape.pulls for key in shape.keys)
         data = dict.fromkeys(pull_keys) | data_patch["data"]
@@ -68,12 +71,11 @@ def update(
             subjects=(subject,),
             patch={"metadata": metadata, "type": wanted.shape.type, "data": data},
             destructive=True,
-            removes=removes,
-            **about(feed, found),
+            **effect,
         )
     why = "; ".join(logins) or "its content differs"
     patch = {"metadata": metadata, **data_patch} if metadata else data_patch
-    return Patch(action=Action.UPDATE, why=why, subjects=(subject,), patch=patch, removes=removes, **about(feed, found))
+    return Patch(action=Action.UPDATE, why=why, subjects=(subject,), patch=patch, **effect)
 
 
 def _data_patch(wanted: WantedSecret, content: Content, found: Secret) -> dict[str, Any]:

@@ -61,6 +61,10 @@ class Contents(NamedTuple):
     # See `Shape.why_not_adopt`.
     why_not_adopt: str = ""
 
+    def loses_readers_as(self, wanted: Shape) -> bool:
+        """Whether those who read the Secret now cannot read that shape. Only the kubelet reads more than one."""
+        return wanted not in self.shapes and any(not (one.pulls and wanted.pulls) for one in self.shapes)
+
     def former_shapes(self, wanted: Shape) -> tuple[Shape, ...]:
         """The other shapes of which something must go, for the Secret to have only the wanted one."""
         if wanted not in self.shapes:

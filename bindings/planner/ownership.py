@@ -237,8 +237,11 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
         why = f"its type is {quoted(found.type)}. Change secret_type or secret_name"
     elif shape.type == OPAQUE and found.contents.data_keys and shape not in found.contents.shapes:
         why = f"its data is not that of secret_type {shape.name}. Change secret_type or secret_name"
-    elif not shape.pulls and found.contents.data_keys and not theirs and content.digest not in found.contents.digests:
-        why = "it holds no login for a registry, and its data would be overwritten. Delete it, or change secret_name"
+    elif not shape.pulls and found.contents.data_keys and not theirs and not _may_be_the_same(content, found):
+        fix = "Delete it, or change secret_name"
+        if annotation := next(iter(content.marks.get("annotations", {}).items()), None):
+            fix += f". If its login is the registry's, annotate it with {'='.join(annotation)}"
+        why = f"it holds no login for a registry, and its data would be overwritten. {fix}"
     elif found.immutable:
         why = "it is immutable. Delete it, or choose another secret_name"
     elif lost:
@@ -251,3 +254,8 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
     else:
         return None
     return Failure(TargetReason.CANNOT_ADOPT, f"It cannot be adopted: {why}.")
+
+
+def _may_be_the_same(content: Content, found: Secret) -> bool:
+    """A dry run that has not read the login cannot tell."""
+    return content.digest in found.contents.digests or bool(content.unread and found.contents.logins)

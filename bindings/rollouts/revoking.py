@@ -3,11 +3,11 @@
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from bindings.delivery import status
-from bindings.models import Holding, LoginVersion, PullSecretBinding, Registry, Target, VersionState
+from bindings.models import Holding, LoginVersion, PullSecret, PullSecretBinding, Registry, Target, VersionState
 from bindings.registry.check import CheckResult
 from bindings.rollouts import checks
 from bindings.rollouts.requests import hold_head, versions_to_change
@@ -122,7 +122,14 @@ def _bindings_at_stake(versions: list[LoginVersion]) -> list[PullSecretBinding]:
     unknown = Target.objects.filter(holds="").exclude(secret_uid="").values("binding")
     was_active = Q(suspended=False) | Q(updated_at__gte=min(one.created_at for one in versions))
     at_stake = Q(was_active, pk__in=users) | Q(name__in=holders) | Q(pk__in=unknown, suspended=True)
-    return list(PullSecretBinding.objects.filter(at_stake))
+    return list(PullSecretBinding.objects.filter(at_stake | Q(pk__in=_seen_by_scan(versions[0]).values("binding"))))
+
+
+def _seen_by_scan(version: LoginVersion) -> QuerySet[Target]:
+    """The targets in whose Secret the last scan found the password, which someone may have put there by hand."""
+    place = {name: OuterRef(name) for name in ("cluster", "namespace", "secret")}
+    rows = PullSecret.objects.filter(secret_fingerprint=version.secret_fingerprint, **place)
+    return Target.objects.filter(Exists(rows)).exclude(secret_uid="")
 
 
 def _afterwards(version: LoginVersion) -> list[str]:
@@ -140,4 +147,5 @@ def _afterwards(version: LoginVersion) -> list[str]:
     elif copies.unscanned:
         notes.append("Run `pullplane scan` to find the copies that no binding keeps.")
     held = Holding.objects.filter(route__registry=version.registry, version=version.number, ended_at=None)
-    return [*map(Caution, notes), *delays_in(Cluster.objects.filter(name__in=held.values("route__cluster")))]
+    holding = Q(name__in=held.values("route__cluster")) | Q(pk__in=_seen_by_scan(version).values("cluster"))
+    return [*map(Caution, notes), *delays_in(Cluster.objects.filter(holding))]

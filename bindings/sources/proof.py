@@ -10,6 +10,7 @@ from bindings.models import Placement, PullSecretBinding, Registry, Scan, Target
 from bindings.registry.addresses import Image, parse_image
 from bindings.registry.check import CheckResult, Verdict
 from bindings.registry.dockerconfig import Login
+from bindings.scope.ignoring import ignored_by
 from bindings.scope.registries import serves
 from bindings.shapes import SHAPES
 from bindings.sources.checker import NO_VERDICT
@@ -17,7 +18,7 @@ from bindings.sources.endpoints import Endpoint, Endpoints
 from bindings.sources.limits import REQUESTS_PER_HOST, LimitedChecker
 from controlplane.engine.report import counted
 from controlplane.errors import InputError
-from controlplane.models import Catalog
+from controlplane.models import Catalog, Cluster
 from controlplane.records.rotating import listed
 from controlplane.runtime.threads import parallel_map
 
@@ -45,7 +46,8 @@ def prove(registry: Registry, login: Login, before: Registry, other: Login) -> P
     """Each login is sent only to its own record's server. With no scanned workload, nothing is asked or said."""
     bindings = PullSecretBinding.objects.values_list("pk", "registries", "secret_type")
     users = [pk for pk, names, shape in bindings if registry.name in names and SHAPES[shape].pulls]
-    images = [image for image in _images_in_use(users) if serves(before, image) and serves(registry, image)]
+    in_use = _images_in_use(users, Catalog([registry]))
+    images = [image for image in in_use if serves(before, image) and serves(registry, image)]
     proof, deadline = Proof(), time.monotonic() + SECONDS
     with LimitedChecker(Endpoints(Catalog()), patience=SECONDS / 3) as checker:
 
@@ -73,12 +75,15 @@ def prove(registry: Registry, login: Login, before: Registry, other: Login) -> P
     return proof
 
 
-def _images_in_use(bindings: list[int]) -> list[Image]:
-    """Those in the namespaces that the bindings serve, less the ones that the scan skips."""
+def _images_in_use(bindings: list[int], catalog: Catalog) -> list[Image]:
+    """Those in the namespaces that the bindings serve, less the ones that the records ignore now."""
     served = Target.objects.filter(binding__in=bindings, cluster=OuterRef("cluster"), namespace=OuterRef("namespace"))
-    rows = Workload.objects.filter(Exists(served), skipped=False)
-    images = set()
-    for text in rows.values_list("image", flat=True).distinct():
+    rows = Workload.objects.filter(Exists(served), needs_login=True)
+    clusters, texts, images = Cluster.objects.only("ignore_images").in_bulk(), set(), set()
+    for pk, text in rows.values_list("cluster", "image").distinct():
+        if text not in texts and pk in clusters and not ignored_by(text, clusters[pk], catalog):
+            texts.add(text)
+    for text in texts:
         with suppress(InputError):
             images.add(parse_image(text))
     return sorted(images, key=str)

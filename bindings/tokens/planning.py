@@ -132,6 +132,7 @@ class TokenSupply(Supply):
             why=why,
             subjects=(),
             destructive=action is Action.REPLACE,
+            unreadable=found is not None and found.contents.loses_readers_as(wanted.shape),
             routine=why in (Why.RENEWAL, Why.NOT_YET_VALID),
             wanted=wanted,
             request=self.request,

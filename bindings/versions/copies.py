@@ -46,7 +46,8 @@ class Copies(NamedTuple):
             self.delivered_by and f"it is still delivered by {listed(self.delivered_by)}",
             self.ours and f"it is in {counted(self.ours, 'Secret')} of ours",
             self.unknown and f"it may be in {counted(self.unknown, 'Secret')} of ours that no pass has looked into",
-            self.put_back and f"the last scan found it put back in {counted(self.put_back, 'Secret')} of ours",
+            self.put_back
+            and f"the last scan found it put back in {counted(self.put_back, 'Secret')} of ours ({listing})",
             self.others and f"the scan found it in {counted(self.others, 'Secret')} that no binding keeps ({listing})",
             self.unscanned
             and f"other copies are not known until `pullplane scan` has covered {listed(self.unscanned)}",

@@ -57,6 +57,8 @@ class Change:
     over: str = ""
     # The parts of the object that its users lose, in the app's own terms. See `App.dependents`.
     removes: tuple[str, ...] = ()
+    # The object stays, in a format that those who used it cannot read.
+    unreadable: bool = False
 
     def apply(self, writer: Any) -> None:
         """Makes the change through an `engine.writer.Writer`."""

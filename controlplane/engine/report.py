@@ -23,11 +23,13 @@ class Entry(NamedTuple):
     removes: tuple[str, ...] = ()
     # In a dry run: the workloads that depend on what goes. None if nothing goes, or if they are not known.
     dependents: frozenset[str] | None = None
+    unreadable: bool = False
 
     @classmethod
     def of(cls, change: Change, subjects: Iterable[Subject]) -> "Entry":
         records = tuple(dict.fromkeys(subject.record for subject in subjects))
-        return cls(change.namespace, change.kind, change.name, change.action, change.why, records, change.removes)
+        what = change.namespace, change.kind, change.name, change.action, change.why
+        return cls(*what, records, change.removes, unreadable=change.unreadable)
 
     @property
     def place(self) -> str:

@@ -22,11 +22,12 @@ def of_drafts(
     plan = _of_saving(actor, records, pruned, clusters)
     if clusters is not None:
         return plan
-    unstaged = [draft.kind.after_stages(draft) for draft in drafts]
+    unstaged, whole = [draft.kind.after_stages(draft) for draft in drafts], plan
     if any(map(is_not, unstaged, records)):
-        plan = replace(plan, later_stages=_beyond(plan, _of_saving(actor, unstaged, pruned, None)))
+        whole = _of_saving(actor, unstaged, pruned, None)
+        plan = replace(plan, later_stages=_beyond(plan, whole))
     if any(map(_is_suspended, records)):
-        plan = replace(plan, on_resuming=_beyond(plan, _of_saving(actor, list(map(resumed, records)), pruned, None)))
+        plan = replace(plan, on_resuming=_beyond(whole, _of_saving(actor, list(map(resumed, unstaged)), pruned, None)))
     return plan
 
 

@@ -56,9 +56,7 @@ def large_removal(actor: Actor, drafts: Sequence[Draft[Any]], pruned: Sequence[R
 
 
 def _removes_secret(entry: Entry) -> bool:
-    """A replacement counts if those who used the Secret cannot use the new one."""
-    lost = entry.action == Action.DELETE or (entry.action == Action.REPLACE and bool(entry.removes))
-    return lost and entry.kind == "Secret"
+    return entry.kind == "Secret" and (entry.action == Action.DELETE or entry.unreadable)
 
 
 def _may_remove(draft: Draft[Any]) -> bool:

@@ -157,7 +157,7 @@ def argo_data(**values):
         (CONFIG, config_data(proxies={"default": {"httpProxy": "http://proxy:3128"}}), 'lose the setting "proxies"'),
         (CONFIG, config_data(credsStore="", credHelpers={}), ""),
         (BASIC, {}, ""),
-        (BASIC, {"metadata": {"annotations": {}}}, "holds no login for a registry"),
+        (BASIC, {"metadata": {"annotations": {}}}, f"annotate it with tekton.dev/docker-0=https://{HOST}"),
         (BASIC, {"metadata": {"annotations": {}}, "data": BASIC.render(CURRENT)}, ""),
         (BASIC, {"metadata": {"annotations": GIT}, "data": encoded(password="a token")}, "holds no login"),
         (BASIC, {"metadata": {"annotations": {"tekton.dev/docker-0": "https://quay.io"}}}, "quay.io would be lost"),

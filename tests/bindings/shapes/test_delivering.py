@@ -69,7 +69,7 @@ def test_a_replacement_that_is_refused_keeps_the_secret_and_its_reference(fleet,
     assert (kube.password(here, "pull"), kube.pull_secrets_of(here)) == ("first-password", ["pull"])
 
 
-def test_per_account_tokens_take_each_shape(pullplane, kube, kubeconfig_with):
+def test_per_account_tokens_take_each_shape(pullplane, kube, kubeconfig_with, settings):
     pullplane.apply(cluster(kubeconfig_with("--account-tokens")))
     scene = Scene(pullplane, kube)
     for secret_type in TOUR:
@@ -81,6 +81,8 @@ def test_per_account_tokens_take_each_shape(pullplane, kube, kubeconfig_with):
         assert scene.whose(login_in(scene.secret("app"))[1]) == "app"
         assert kube.pull_secrets_of(scene.namespace, "app") == ["pull-app"] * (secret_type == "dockerconfigjson")
         assert is_converged(pullplane)
+    settings.REMOVAL_LIMIT = 0
+    assert "would remove 1" in pullplane.apply(binding(kube, **fields | {"secret_type": TOUR[0]}), status=2).err
 
 
 def test_ecrs_token_stays_fresh_in_each_shape(fleet, kube, here, aws, clock):

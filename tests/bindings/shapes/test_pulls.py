@@ -134,3 +134,18 @@ def test_a_members_scan_does_not_say_whether_a_password_is_known_elsewhere(fleet
 
     assert member("POST", "scan/", {}) == before
     assert [row["secret"] for row in fleet.get("pull-secrets", "--namespace", here)] == ["guess"]
+
+
+def test_a_plan_does_not_say_that_nothing_uses_a_tools_secret_that_was_adopted_after_the_scan(
+    fleet, kube, here, registry_login
+):
+    tekton = {"tekton.dev/docker-0": f"https://{registry_login.server}"}
+    kube.create_secret(here, "pull", type=BASIC_AUTH, data=encoded(username="old", password="old"), annotations=tekton)
+    fleet.run("scan")
+    adopting = binding(kube, secret_type="basic-auth", adopt=True)
+    fleet.apply(adopting)
+    fleet.sync()
+
+    plan = fleet.apply(adopting | {"exclude_namespaces": [here]}, flags=["--dry-run"]).out
+
+    assert ("delete Secret" in plan, "workload" in plan) == (True, False), plan

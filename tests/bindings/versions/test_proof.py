@@ -173,3 +173,11 @@ def test_a_revocation_goes_ahead_and_names_the_images_that_its_replacement_canno
 
     assert one.pay in one.scene("revoke", 2)
     assert one.narrowed() == ["main"]
+
+
+def test_an_image_counts_once_it_is_no_longer_ignored(one):
+    one.begin(ignore_images=[one.pay])
+    one.run("main", one.pay)
+    assert "Needs confirming" not in one.give(one.narrow, "--dry-run").out
+
+    assert one.pay in one.give(one.narrow | {"ignore_images": []}, status=2).err

@@ -33,6 +33,14 @@ def test_a_plan_counts_what_the_later_stages_lose_and_each_secret_once(scene):
     assert scene.give(1, "--dry-run", "-o", "json").json["plan"]["later_stages"] is None
 
 
+def test_the_plan_for_a_suspended_binding_has_every_stage(scene):
+    documents = scene.record(2, rollout=STAGES), binding(scene.kube, suspended=True)
+
+    later = scene.pullplane.apply(*documents, flags=["--dry-run", "-o", "json"]).json["plan"]["on_resuming"]
+
+    assert [one["cluster"] for one in later["clusters"]] == ["dev", "prod", "staging"]
+
+
 def test_each_stage_waits_as_it_says_and_waiting_clusters_are_served_as_ever(staged):
     scene = staged
     scene.begin(rollout=TIMED)

@@ -61,6 +61,13 @@ def test_a_revocation_leaves_a_suspended_binding_with_another_version_as_it_is(s
     assert "lack the latest changes" in scene.pullplane.status("binding", "pull")["message"]
 
 
+def put_in(scene, number):
+    """By hand, and the scan finds it."""
+    data = data_for({scene.login.server: scene.credentials(number)}, DOCKER_CONFIG_JSON)
+    scene.kube.patch_secret(scene.here, "pull", {"data": data})
+    scene.pullplane.run("scan")
+
+
 @pytest.mark.parametrize("kind", ["binding", "cluster"])
 def test_a_login_that_is_put_back_during_a_suspension_is_not_safe_to_end(single, kind):
     scene, record = single, binding(single.kube) if kind == "binding" else single.clusters["main"]
@@ -68,11 +75,10 @@ def test_a_login_that_is_put_back_during_a_suspension_is_not_safe_to_end(single,
     scene.give(2)
     scene.settle()
     scene.pullplane.apply(record | {"suspended": True})
-    old = data_for({scene.login.server: scene.credentials(1)}, DOCKER_CONFIG_JSON)
-    scene.kube.patch_secret(scene.here, "pull", {"data": old})
-    scene.pullplane.run("scan")
+    put_in(scene, 1)
 
     assert "not yet safe to end: the last scan found it put back" in scene.pullplane.get("versions")[0]["message"]
+    assert ("main" in scene("revoke", 1)) == (kind == "cluster")
 
     scene.pullplane.apply(record | {"suspended": False})
     assert scene.settle() == [2]
@@ -91,3 +97,16 @@ def test_a_version_can_be_revoked_after_its_registry_has_gone_over_to_tokens(sin
     scene.pullplane.run("sync")
 
     assert (scene.states(), scene.kube.secret(scene.here, "pull")) == (["revoked"], None)
+
+
+def test_a_revocation_reaches_a_login_that_only_the_scan_has_seen_in_a_suspended_bindings_secret(single):
+    scene = single
+    scene.begin()
+    scene.pullplane.apply(binding(scene.kube, suspended=True))
+    scene.give(2)
+    put_in(scene, 2)
+    scene.give(3)
+
+    scene("revoke", 2)
+
+    assert scene.settle() == [3]

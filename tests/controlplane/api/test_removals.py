@@ -122,7 +122,11 @@ def test_apply_and_sync_take_their_options_from_the_query_too(fleet, api, kube, 
     assert len(kube.secrets("pull")) == 4
 
 
-def test_a_type_that_pods_cannot_pull_with_counts_as_a_removal(fleet, kube, namespaces):
-    assert "remove 4 Secrets" in fleet.apply(binding(kube, secret_type="config-json"), status=2).err
+def test_a_type_that_a_secrets_readers_cannot_use_counts_as_a_removal(fleet, kube, namespaces):
+    fleet.apply(registry("two", username="other"), binding(kube, secret_type="dockercfg", registries=["two"]))
 
-    assert fleet.apply(binding(kube, secret_type="dockercfg")).out == "PullSecretBinding pull updated\n"
+    for secret_type in "config-json", "argocd-repository", "dockerconfigjson":
+        changed = binding(kube, secret_type=secret_type)
+        assert "remove 4 Secrets" in fleet.apply(changed, status=2).err
+        fleet.apply(changed, flags=["--yes"])
+        fleet.sync()

@@ -13,6 +13,7 @@ from tests.controlplane.access.people import person, refusal, team
 from tests.controlplane.api.caller import Caller, make_user
 from tests.support.product import binding, registry
 from tests.support.proxy import Proxy
+from tests.support.pull_secrets import encoded
 from tests.support.watching import cluster, token_for
 
 __all__ = ["serve"]
@@ -129,6 +130,16 @@ def test_a_login_that_was_not_read_is_not_said_to_change(fleet, kube, source):
         "theirs": ("adopt", doubt),
     }
     assert answer["summary"]["losses"] == []
+
+
+def test_a_login_that_was_not_read_may_be_the_one_in_a_secret_that_names_no_registry(fleet, kube):
+    login = encoded(username="bot", password="first-password")
+    kube.create_secret(kube.namespace("a"), "pull", type="kubernetes.io/basic-auth", data=login)
+    adopting = binding(kube, registries=["new"], secret_type="basic-auth", adopt=True)
+
+    plan = fleet.apply(unread(registry("new")), adopting, flags=SKIP).out
+
+    assert ("adopt Secret" in plan, "may differ" in plan) == (True, True), plan
 
 
 def test_what_is_certain_beside_a_login_that_was_not_read_is_still_planned(fleet, kube):

@@ -10,7 +10,7 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name='workload',
-            name='skipped',
-            field=models.BooleanField(db_default=False, default=False),
+            name='needs_login',
+            field=models.BooleanField(db_default=True, default=True),
         ),
     ]

@@ -1,4 +1,4 @@
-"""The images that a Cluster's or a Registry's `ignore_images` takes out of the scan."""
+"""The images that a Cluster's or a Registry's `ignore_images` takes out of the scan and the proof."""
 
 from contextlib import suppress
 
