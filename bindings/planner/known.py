@@ -14,7 +14,8 @@ Registries = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True)
 class KnownLogins:
-    # The fingerprints of the revoked versions. It is the only field whose change expires a plan.
+    # A fingerprint here is a whole login's or its password's, which finds a token under another user name.
+    # Those of the revoked versions. It is the only field whose change expires a plan.
     revoked: frozenset[str] = frozenset()
     # By fingerprint: each Registry that has had the login, with its number there.
     versions: Mapping[str, Mapping[str, int]] = field(default_factory=dict, compare=False)
@@ -22,7 +23,7 @@ class KnownLogins:
     _held: dict[tuple[frozenset[LoginDigest], Registries], str] = field(default_factory=dict, compare=False, repr=False)
 
     def any_revoked(self, logins: Iterable[LoginDigest]) -> bool:
-        return bool(self.revoked) and any(self.fingerprint(login.password) in self.revoked for login in logins)
+        return bool(self.revoked) and any(not self.revoked.isdisjoint(self._fingerprints(one)) for one in logins)
 
     def held_in(self, logins: frozenset[LoginDigest], registries: Registries) -> str:
         """Such as "ghcr:3 quay:1". A login that several Registries have counts for those among `registries`."""
@@ -35,7 +36,7 @@ class KnownLogins:
 
     def _versions_in(self, logins: Iterable[LoginDigest], registries: Registries) -> dict[str, int]:
         """Another Registry's login may be a version of this one too, so the login for its own server decides."""
-        owners = {login: self.versions.get(self.fingerprint(login.password), {}) for login in sorted(logins)}
+        owners = {login: self._owners(login) for login in sorted(logins)}
         found: dict[str, int] = {}
         for name, server in registries:
             if ranked := [(_closeness(one.server, server), its[name]) for one, its in owners.items() if name in its]:
@@ -44,6 +45,12 @@ class KnownLogins:
             if not its.items() & found.items() and (others := [name for name in its if name not in found]):
                 found[others[0]] = its[others[0]]
         return found
+
+    def _owners(self, login: LoginDigest) -> Mapping[str, int]:
+        return next(filter(None, map(self.versions.get, self._fingerprints(login))), {})
+
+    def _fingerprints(self, login: LoginDigest) -> tuple[str, str]:
+        return self.fingerprint(login.password), self.fingerprint(login.secret)
 
 
 def _closeness(server: str, other: str) -> tuple[bool, bool]:

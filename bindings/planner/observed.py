@@ -41,6 +41,8 @@ class LoginDigest(NamedTuple):
     credential: str
     # The user name is itself a credential, and must not be printed.
     secret_username: bool = False
+    # Unlike `password`, this is the same under any user name.
+    secret: bytes = b""
 
 
 class Contents(NamedTuple):
@@ -184,7 +186,14 @@ def credential_id(login: Login) -> str:
 
 def digest_logins(logins: Mapping[str, Login]) -> frozenset[LoginDigest]:
     return frozenset(
-        LoginDigest(server, login.username, digest_of(login.auth), credential_id(login), usernames.is_secret(login))
+        LoginDigest(
+            server,
+            login.username,
+            digest_of(login.auth),
+            credential_id(login),
+            usernames.is_secret(login),
+            usernames.secret_digest(login),
+        )
         for server, login in logins.items()
     )
 

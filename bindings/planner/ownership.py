@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bindings.models.states import State, TargetReason
 from bindings.planner.desired import Binding, Content, Unavailable, WantedSecret
 from bindings.planner.disposition import Cause, Decisions, Mode, has_lost_grant, holds_lost_credential
+from bindings.planner.logins import assuming_unchanged
 from bindings.planner.observed import ACCOUNT_UID, BINDING, NamespaceState, Secret, TargetKey
 from bindings.shapes.base import NO_SERVER, OPAQUE
 from controlplane.documents import quoted
@@ -94,7 +95,7 @@ def _settle(name: str, rivals: Sequence[WantedSecret], decisions: Decisions, own
             ownership.claims.append(Claim(one, False))
         elif one is winner:
             adopts = found is not None and not one.account and not (holder and decisions.acting(holder))
-            ownership.claims.append(Claim(one, True, _why_not_adopt(one, state) if adopts else None, adopts))
+            ownership.claims.append(Claim(one, True, _why_not_adopt(one, decisions) if adopts else None, adopts))
         elif winner or _is_on_record(holder, decisions):
             other = winner.binding if winner else decisions.by_binding[holder].binding
             ownership.claims.append(Claim(one, False, _name_taken(one.binding, other)))
@@ -218,7 +219,8 @@ def _why_foreign(binding: Binding, found: Secret) -> Failure:
     return Failure(TargetReason.FOREIGN_SECRET, f"A Secret of this name {fault}")
 
 
-def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | None:
+def _why_not_adopt(wanted: WantedSecret, decisions: Decisions) -> Failure | None:
+    state = decisions.state
     found, content = state.secrets[wanted.name], wanted.content
     if not isinstance(content, Content) or found.terminating:
         return None
@@ -237,9 +239,11 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
         why = f"its type is {quoted(found.type)}. Change secret_type or secret_name"
     elif shape.type == OPAQUE and found.contents.data_keys and shape not in found.contents.shapes:
         why = f"its data is not that of secret_type {shape.name}. Change secret_type or secret_name"
-    elif not shape.pulls and found.contents.data_keys and not theirs and not _may_be_the_same(content, found):
+    elif (
+        not shape.pulls and found.contents.data_keys and not theirs and not _may_be_the_same(content, found, decisions)
+    ):
         fix = "Delete it, or change secret_name"
-        if annotation := next(iter(content.marks.get("annotations", {}).items()), None):
+        if found.contents.logins and (annotation := next(iter(content.marks.get("annotations", {}).items()), None)):
             fix += f". If its login is the registry's, annotate it with {'='.join(annotation)}"
         why = f"it holds no login for a registry, and its data would be overwritten. {fix}"
     elif found.immutable:
@@ -256,6 +260,7 @@ def _why_not_adopt(wanted: WantedSecret, state: NamespaceState) -> Failure | Non
     return Failure(TargetReason.CANNOT_ADOPT, f"It cannot be adopted: {why}.")
 
 
-def _may_be_the_same(content: Content, found: Secret) -> bool:
-    """A dry run that has not read the login cannot tell."""
-    return content.digest in found.contents.digests or bool(content.unread and found.contents.logins)
+def _may_be_the_same(content: Content, found: Secret, decisions: Decisions) -> bool:
+    """A dry run that has not read the password can tell only by the user name."""
+    _, doubt = assuming_unchanged(found.contents.logins, content.logins, content.unread)
+    return content.digest in found.contents.digests or (decisions.options.dry_run and bool(doubt))

@@ -3,6 +3,7 @@
 import re
 
 from bindings.registry.dockerconfig import Login
+from controlplane.kube import digest_of
 
 SHORTEST_TOKEN = 20
 # Passwords that say that the user name is the token.
@@ -21,3 +22,8 @@ def is_secret(login: Login) -> bool:
     if len(name) < SHORTEST_TOKEN or ROBOT.search(name):
         return False
     return not all(WORD.fullmatch(part) for part in SEPARATORS.split(name))
+
+
+def secret_digest(login: Login) -> bytes:
+    """Of the password alone, or of the user name where that is the token."""
+    return b"secret " + digest_of(login.username if login.password in PLACEHOLDERS else login.password)

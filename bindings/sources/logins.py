@@ -150,7 +150,9 @@ class Polled(LoginLifeCycle[Registry]):
             return
         self._check_for_saving(draft, login)
         if draft.stored and not draft.faults and login != _stored_login(draft):
-            vetting = Vetting(self.record, draft.stored, login, unverified=draft.unverified)
+            vetting = Vetting(
+                self.record, draft.stored, login, unverified=draft.unverified, unsaved=self.catalog.unsaved
+            )
             if self._object(draft, list(vetting.objections())):
                 draft.warnings += vetting.proof.doubts
 

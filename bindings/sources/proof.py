@@ -1,6 +1,7 @@
 """Proves a login before it displaces another: it must pull the images in use that the other one pulls."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -18,7 +19,7 @@ from bindings.sources.endpoints import Endpoint, Endpoints
 from bindings.sources.limits import REQUESTS_PER_HOST, LimitedChecker
 from controlplane.engine.report import counted
 from controlplane.errors import InputError
-from controlplane.models import Catalog, Cluster
+from controlplane.models import Catalog, Cluster, Record
 from controlplane.records.rotating import listed
 from controlplane.runtime.threads import parallel_map
 
@@ -42,11 +43,14 @@ class Proof:
         return f"{subject} cannot pull {images}: {listed(self.lost, NAMED)}." if self.lost else ""
 
 
-def prove(registry: Registry, login: Login, before: Registry, other: Login) -> Proof:
-    """Each login is sent only to its own record's server. With no scanned workload, nothing is asked or said."""
+def prove(registry: Registry, login: Login, before: Registry, other: Login, unsaved: Sequence[Record] = ()) -> Proof:
+    """Each login is sent only to its own record's server. With no scanned workload, nothing is asked or said.
+
+    `unsaved` are the records that are to be saved with the Registry, whose `ignore_images` count.
+    """
     bindings = PullSecretBinding.objects.values_list("pk", "registries", "secret_type")
     users = [pk for pk, names, shape in bindings if registry.name in names and SHAPES[shape].pulls]
-    in_use = _images_in_use(users, Catalog([registry]))
+    in_use = _images_in_use(users, Catalog([*unsaved, registry]))
     images = [image for image in in_use if serves(before, image) and serves(registry, image)]
     proof, deadline = Proof(), time.monotonic() + SECONDS
     with LimitedChecker(Endpoints(Catalog()), patience=SECONDS / 3) as checker:
@@ -79,9 +83,10 @@ def _images_in_use(bindings: list[int], catalog: Catalog) -> list[Image]:
     """Those in the namespaces that the bindings serve, less the ones that the records ignore now."""
     served = Target.objects.filter(binding__in=bindings, cluster=OuterRef("cluster"), namespace=OuterRef("namespace"))
     rows = Workload.objects.filter(Exists(served), needs_login=True)
-    clusters, texts, images = Cluster.objects.only("ignore_images").in_bulk(), set(), set()
-    for pk, text in rows.values_list("cluster", "image").distinct():
-        if text not in texts and pk in clusters and not ignored_by(text, clusters[pk], catalog):
+    clusters = {name: Cluster(ignore_images=its) for name, its in catalog.column(Cluster, "ignore_images").items()}
+    texts, images = set(), set()
+    for name, text in rows.values_list("cluster__name", "image").distinct():
+        if text not in texts and name in clusters and not ignored_by(text, clusters[name], catalog):
             texts.add(text)
     for text in texts:
         with suppress(InputError):

@@ -83,11 +83,12 @@ def planned_history(registry: Registry, catalog: Catalog) -> History | None:
 def known_logins(catalog: Catalog) -> KnownLogins:
     def load() -> KnownLogins:
         versions: dict[str, dict[str, int]] = defaultdict(dict)
-        revoked = set()
-        rows = LoginVersion.objects.order_by("pk").values_list("fingerprint", "registry", "number", "state")
-        for fingerprint, registry, number, state in rows:
-            versions[fingerprint][registry] = number
-            revoked |= {fingerprint} if state == VersionState.REVOKED else set()
+        revoked: set[str] = set()
+        columns = "registry", "number", "state", "fingerprint", "secret_fingerprint"
+        for registry, number, state, *fingerprints in LoginVersion.objects.order_by("pk").values_list(*columns):
+            for fingerprint in fingerprints:
+                versions[fingerprint][registry] = number
+            revoked.update(fingerprints if state == VersionState.REVOKED else ())
         return KnownLogins(frozenset(revoked), dict(versions), Fingerprints().of_digest) if versions else KnownLogins()
 
     return catalog.cached(known_logins, load)

@@ -1,6 +1,6 @@
 """What stands against a new login, apart from the registry's own answer to it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bindings.models import Registry, VersionState
 from bindings.registry.dockerconfig import Login
@@ -9,6 +9,7 @@ from bindings.sources.base import FetchFailed
 from bindings.sources.proof import Proof, prove
 from bindings.versions.fingerprints import Fingerprints
 from bindings.versions.history import History, login_of, revoked_as
+from controlplane.models import Record
 
 REVOKED, ROLLED_BACK, UNPROVED = "SourceRevoked", "SourceRolledBack", "SourceUnproved"
 # A person can overrule these.
@@ -23,7 +24,15 @@ def revocation_of(login: Login) -> FetchFailed | None:
 
 
 class Vetting:
-    def __init__(self, registry: Registry, before: Registry, login: Login, *, unverified: bool = False) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        before: Registry,
+        login: Login,
+        *,
+        unverified: bool = False,
+        unsaved: Sequence[Record] = (),
+    ) -> None:
         """`before` is the Registry as it is stored."""
         fingerprint = Fingerprints().of(login)
         history = History.of(registry.name, fingerprint)
@@ -31,7 +40,9 @@ class Vetting:
         # A login that an earlier release stored has no version until a chore has run.
         source = SOURCES[before.auth]
         other = login_of(current) if current else source.login(before) if source.versioned else None
-        self.proof = prove(registry, login, before, other) if other and other != login and not unverified else Proof()
+        self.proof = Proof()
+        if other and other != login and not unverified:
+            self.proof = prove(registry, login, before, other, unsaved)
 
     def objections(self) -> Iterator[FetchFailed]:
         if self._version and self._version.state == VersionState.ROLLED_BACK:

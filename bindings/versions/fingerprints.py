@@ -19,8 +19,7 @@ class Fingerprints:
         return self.of_digest(digest_of(login.auth))
 
     def of_secret_part(self, login: Login) -> str:
-        secret = login.username if login.password in usernames.PLACEHOLDERS else login.password
-        return self.of_digest(b"secret " + digest_of(secret))
+        return self.of_digest(usernames.secret_digest(login))
 
     def of_digest(self, digest: bytes) -> str:
         """For a Secret that a pass has observed, of which it keeps only a `LoginDigest`."""

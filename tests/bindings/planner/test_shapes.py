@@ -159,7 +159,7 @@ def argo_data(**values):
         (BASIC, {}, ""),
         (BASIC, {"metadata": {"annotations": {}}}, f"annotate it with tekton.dev/docker-0=https://{HOST}"),
         (BASIC, {"metadata": {"annotations": {}}, "data": BASIC.render(CURRENT)}, ""),
-        (BASIC, {"metadata": {"annotations": GIT}, "data": encoded(password="a token")}, "holds no login"),
+        (BASIC, {"metadata": {"annotations": GIT}, "data": encoded(password="a token")}, "or change secret_name."),
         (BASIC, {"metadata": {"annotations": {"tekton.dev/docker-0": "https://quay.io"}}}, "quay.io would be lost"),
         (BASIC, {"metadata": {"annotations": GIT}}, "Git server would be lost"),
         (ARGO, argo_data(url=HOST), ""),

@@ -181,3 +181,12 @@ def test_an_image_counts_once_it_is_no_longer_ignored(one):
     assert "Needs confirming" not in one.give(one.narrow, "--dry-run").out
 
     assert one.pay in one.give(one.narrow | {"ignore_images": []}, status=2).err
+
+
+def test_an_image_counts_when_the_same_manifest_takes_it_off_the_clusters_ignore_list(one):
+    cluster = one.scene.clusters["main"]
+    one.pullplane.apply(cluster | {"ignore_images": [one.pay]})
+    one.begin()
+    one.run("main", one.pay)
+
+    assert one.pay in one.pullplane.apply(cluster | {"ignore_images": []}, one.record | one.narrow, status=2).err

@@ -61,9 +61,9 @@ def test_a_revocation_leaves_a_suspended_binding_with_another_version_as_it_is(s
     assert "lack the latest changes" in scene.pullplane.status("binding", "pull")["message"]
 
 
-def put_in(scene, number):
+def put_in(scene, number, **login):
     """By hand, and the scan finds it."""
-    data = data_for({scene.login.server: scene.credentials(number)}, DOCKER_CONFIG_JSON)
+    data = data_for({scene.login.server: scene.credentials(number) | login}, DOCKER_CONFIG_JSON)
     scene.kube.patch_secret(scene.here, "pull", {"data": data})
     scene.pullplane.run("scan")
 
@@ -99,14 +99,28 @@ def test_a_version_can_be_revoked_after_its_registry_has_gone_over_to_tokens(sin
     assert (scene.states(), scene.kube.secret(scene.here, "pull")) == (["revoked"], None)
 
 
-def test_a_revocation_reaches_a_login_that_only_the_scan_has_seen_in_a_suspended_bindings_secret(single):
+@pytest.mark.parametrize("login", [{}, {"username": "other-9"}], ids=["the same user", "another user"])
+def test_a_revocation_reaches_a_login_that_only_the_scan_has_seen_in_a_suspended_bindings_secret(single, login):
     scene = single
     scene.begin()
     scene.pullplane.apply(binding(scene.kube, suspended=True))
     scene.give(2)
-    put_in(scene, 2)
+    put_in(scene, 2, **login)
     scene.give(3)
 
     scene("revoke", 2)
 
     assert scene.settle() == [3]
+
+
+def test_a_password_under_another_user_name_is_not_safe_to_end_while_its_repair_fails(single):
+    scene = single
+    scene.begin()
+    scene.give(2)
+    scene.settle()
+    put_in(scene, 1, username="other-9")
+
+    with scene.kube.refuse_writes(scene.here):
+        assert scene.settle() == [9]
+
+    assert "it is in 1 Secret of ours" in scene.pullplane.get("versions")[0]["message"]

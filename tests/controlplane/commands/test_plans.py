@@ -140,6 +140,7 @@ def test_a_login_that_was_not_read_may_be_the_one_in_a_secret_that_names_no_regi
     plan = fleet.apply(unread(registry("new")), adopting, flags=SKIP).out
 
     assert ("adopt Secret" in plan, "may differ" in plan) == (True, True), plan
+    assert "CannotAdopt" in fleet.apply(unread(registry("new", username="other")), adopting, flags=SKIP).out
 
 
 def test_what_is_certain_beside_a_login_that_was_not_read_is_still_planned(fleet, kube):
