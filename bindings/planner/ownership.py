@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from bindings.models.states import State, TargetReason
+from bindings.planner.adoption import why_not_adopt
 from bindings.planner.desired import Binding, Content, Unavailable, WantedSecret
 from bindings.planner.disposition import Cause, Decisions, Mode, has_lost_grant, holds_lost_credential
-from bindings.planner.logins import assuming_unchanged
 from bindings.planner.observed import ACCOUNT_UID, BINDING, NamespaceState, Secret, TargetKey
-from bindings.shapes.base import NO_SERVER, OPAQUE
-from controlplane.documents import quoted
 from controlplane.engine.plan import Failure
 from controlplane.kube import marks
 from controlplane.models.record import Reason
@@ -95,7 +93,7 @@ def _settle(name: str, rivals: Sequence[WantedSecret], decisions: Decisions, own
             ownership.claims.append(Claim(one, False))
         elif one is winner:
             adopts = found is not None and not one.account and not (holder and decisions.acting(holder))
-            ownership.claims.append(Claim(one, True, _why_not_adopt(one, decisions) if adopts else None, adopts))
+            ownership.claims.append(Claim(one, True, why_not_adopt(one, decisions) if adopts else None, adopts))
         elif winner or _is_on_record(holder, decisions):
             other = winner.binding if winner else decisions.by_binding[holder].binding
             ownership.claims.append(Claim(one, False, _name_taken(one.binding, other)))
@@ -217,50 +215,3 @@ def _why_foreign(binding: Binding, found: Secret) -> Failure:
         whose = "another Pullplane installation" if marked != installation else "Pullplane, for something else"
         fault = f"is managed by {whose}. Choose another secret_name."
     return Failure(TargetReason.FOREIGN_SECRET, f"A Secret of this name {fault}")
-
-
-def _why_not_adopt(wanted: WantedSecret, decisions: Decisions) -> Failure | None:
-    state = decisions.state
-    found, content = state.secrets[wanted.name], wanted.content
-    if not isinstance(content, Content) or found.terminating:
-        return None
-    shape, theirs = wanted.shape, found.contents.servers - {NO_SERVER}
-    lost = sorted(one for one in theirs if not any(shape.serves(ours, one) for ours in content.servers))
-    # A label such as Argo CD's says what the Secret is to its readers.
-    needed, asked = content.marks.get("labels", {}), wanted.binding.extra_labels
-    relabelled = next(
-        (key for key, ours in needed.items() if key not in asked and found.labels.get(key, ours) != ours), ""
-    )
-    if found.name in state.followed:
-        why = "a record follows it as its source. Exclude this namespace"
-    elif found.labels.get(marks.INSTALLATION, state.installation) != state.installation:
-        why = "another Pullplane installation manages it. Delete that binding with --orphan first"
-    elif found.type != shape.type:
-        why = f"its type is {quoted(found.type)}. Change secret_type or secret_name"
-    elif shape.type == OPAQUE and found.contents.data_keys and shape not in found.contents.shapes:
-        why = f"its data is not that of secret_type {shape.name}. Change secret_type or secret_name"
-    elif (
-        not shape.pulls and found.contents.data_keys and not theirs and not _may_be_the_same(content, found, decisions)
-    ):
-        fix = "Delete it, or change secret_name"
-        if found.contents.logins and (annotation := next(iter(content.marks.get("annotations", {}).items()), None)):
-            fix += f". If its login is the registry's, annotate it with {'='.join(annotation)}"
-        why = f"it holds no login for a registry, and its data would be overwritten. {fix}"
-    elif found.immutable:
-        why = "it is immutable. Delete it, or choose another secret_name"
-    elif lost:
-        fix = "Bind a Registry for just that, or change secret_name" if shape.one_login else "Add a Registry for that"
-        why = f"its login for {', '.join(lost)[:300]} would be lost. {fix}"
-    elif relabelled:
-        why = f"its label {relabelled} is {quoted(found.labels[relabelled])}. Give that in secret_labels"
-    elif found.contents.why_not_adopt:
-        why = found.contents.why_not_adopt
-    else:
-        return None
-    return Failure(TargetReason.CANNOT_ADOPT, f"It cannot be adopted: {why}.")
-
-
-def _may_be_the_same(content: Content, found: Secret, decisions: Decisions) -> bool:
-    """A dry run that has not read the password can tell only by the user name."""
-    _, doubt = assuming_unchanged(found.contents.logins, content.logins, content.unread)
-    return content.digest in found.contents.digests or (decisions.options.dry_run and bool(doubt))
