@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists
 
 from bindings.models import PullSecret, PullSecretBinding, Scan, Target
 from bindings.models.binding import AccountList
-from bindings.models.inventory import BY_POLICY
+from bindings.models.inventory import BY_POLICY, same_secret
 from bindings.registry.addresses import canonical
 from bindings.scope.shaping import serves_pulls
 from controlplane.engine.report import Entry, depending
@@ -47,8 +47,7 @@ def depending_on(record: Record, cluster: str = "") -> str:
     """In words, for the Secrets of a binding or in a cluster. Empty if no workload is known to use them."""
     rows = PullSecret.objects.filter(**{"cluster__name": cluster} if cluster else {"cluster__name__gt": ""})
     # By the targets, since a Secret may have been adopted or handed over after the scan.
-    place = {name: OuterRef(name) for name in ("cluster", "namespace", "secret")}
-    targets = Target.objects.filter(**place).exclude(secret_uid="")
+    targets = Target.objects.filter(same_secret()).exclude(secret_uid="")
     if isinstance(record, PullSecretBinding):
         rows = rows.filter(Exists(targets.filter(binding__name=record.name)))
     elif isinstance(record, Cluster):

@@ -10,6 +10,11 @@ from controlplane.models import Cluster, EncryptedField, Internal
 BY_POLICY = "policy:"
 
 
+def same_secret() -> models.Q:
+    """For a subquery: the rows about the outer row's Secret. It pairs Targets with the scan's rows, either way."""
+    return models.Q(**{name: models.OuterRef(name) for name in ("cluster", "namespace", "secret")})
+
+
 class PullState(models.TextChoices):
     OK = "ok"
     FAILS = "fails"

@@ -3,11 +3,12 @@
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, Q, QuerySet
 from django.utils import timezone
 
 from bindings.delivery import status
 from bindings.models import Holding, LoginVersion, PullSecret, PullSecretBinding, Registry, Target, VersionState
+from bindings.models.inventory import same_secret
 from bindings.registry.check import CheckResult
 from bindings.rollouts import checks
 from bindings.rollouts.requests import hold_head, versions_to_change
@@ -127,8 +128,7 @@ def _bindings_at_stake(versions: list[LoginVersion]) -> list[PullSecretBinding]:
 
 def _seen_by_scan(version: LoginVersion) -> QuerySet[Target]:
     """The targets in whose Secret the last scan found the password, which someone may have put there by hand."""
-    place = {name: OuterRef(name) for name in ("cluster", "namespace", "secret")}
-    rows = PullSecret.objects.filter(secret_fingerprint=version.secret_fingerprint, **place)
+    rows = PullSecret.objects.filter(same_secret(), secret_fingerprint=version.secret_fingerprint)
     return Target.objects.filter(Exists(rows)).exclude(secret_uid="")
 
 

@@ -8,6 +8,7 @@ from django.db.models import Count, Exists, OuterRef, QuerySet, Subquery, TextFi
 from django.db.models.functions import Concat
 
 from bindings.models import Holding, LoginVersion, PullSecret, PullSecretBinding, Scan, Target, VersionState
+from bindings.models.inventory import same_secret
 from bindings.versions.history import LIVE
 from controlplane.engine.report import counted
 from controlplane.models import Cluster, Deletion
@@ -68,9 +69,7 @@ def copies_of(versions: Sequence[LoginVersion]) -> list[Copies]:
     twins = LoginVersion.objects.filter(secret_fingerprint__in=fingerprints)
     served = [one for one in twins.filter(LIVE).defer("login") if one.state in IN_USE or one.selectors]
     ours = _ours_by_password(twins)
-    kept = Target.objects.filter(
-        cluster=OuterRef("cluster"), namespace=OuterRef("namespace"), secret=OuterRef("secret")
-    ).exclude(holds="")
+    kept = Target.objects.filter(same_secret()).exclude(holds="")
     found = PullSecret.objects.filter(secret_fingerprint__in=fingerprints, cluster__name__gt="")
     others = _secrets_by_password(found.filter(~Exists(kept)))
     put_back = _secrets_by_password(found.filter(Exists(kept.filter(observed_at__lt=OuterRef("observed_at"))))) - ours

@@ -37,8 +37,12 @@ class FleetReport:
     later_stages: "FleetReport | None" = None
 
     @property
+    def reports(self) -> list[Report]:
+        return [*self.clusters, self.elsewhere]
+
+    @property
     def healthy(self) -> bool:
-        return all(report.healthy for report in [*self.clusters, self.elsewhere])
+        return all(report.healthy for report in self.reports)
 
     def as_json(self) -> dict[str, Any]:
         elsewhere = self.elsewhere.as_json()

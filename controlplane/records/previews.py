@@ -98,7 +98,7 @@ def _involves_others(report: Report, own: Set[str]) -> bool:
 def _add_parting(plan: FleetReport, entries: Sequence[Entry]) -> None:
     """These come from the database, so they hold for a cluster that cannot be asked. Each is listed once."""
     listed = {entry.subject for entry in entries}
-    for report in [*plan.clusters, plan.elsewhere]:
+    for report in plan.reports:
         report.entries = [entry for entry in report.entries if entry.subject not in listed]
     plan.elsewhere.entries += entries
 

@@ -29,14 +29,14 @@ def summary_of(plan: FleetReport) -> dict[str, Any]:
         "lost": [f"{cluster}: {entry}" for cluster, entry in entries if _loss(entry)],
         "workloads": len({workload for _, entry in entries for workload in entry.dependents or ()}),
         "clusters": len({cluster for cluster, _ in entries} - {plan.elsewhere.cluster}),
-        "problems": sum(len(report.problems) for report in [*plan.clusters, plan.elsewhere]),
+        "problems": sum(len(report.problems) for report in plan.reports),
         "unknown": [report.cluster for report in plan.clusters if report.failure or report.skipped],
         "hidden": plan.hidden,
     }
 
 
 def _entries(plan: FleetReport) -> list[tuple[str, Entry]]:
-    return [(report.cluster, entry) for report in [*plan.clusters, plan.elsewhere] for entry in report.entries]
+    return [(report.cluster, entry) for report in plan.reports for entry in report.entries]
 
 
 def _phrases(counts: Counter[tuple[str, str]]) -> list[str]:

@@ -51,6 +51,10 @@ def start_child(command: Sequence[str], death_signal: signal.Signals, **options:
     return started.result()
 
 
+def how_it_ended(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
 def end_forks_with_their_parents() -> None:
     """From now on, a forked copy of this process is killed when the thread that forked it ends. So are its forks."""
     if sys.platform == "linux":

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from controlplane.runtime.children import start_child
+from controlplane.runtime.children import how_it_ended, start_child
 
 # All in seconds.
 GRACE = 15.0
@@ -65,7 +65,7 @@ class _Child:
         elif (status := self._process.poll()) is not None:
             # Kill the child's leftover workers, which would keep its port or keep taking jobs.
             self.kill_group()
-            self._retry_later(f"was killed by signal {-status}" if status < 0 else f"exited with status {status}")
+            self._retry_later(how_it_ended(status))
 
     def ask_to_stop(self) -> None:
         # Signal only the main process: django-q2 hangs when its workers get the signal too.

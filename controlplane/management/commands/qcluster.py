@@ -15,7 +15,7 @@ from controlplane.kube.connection import preload
 from controlplane.management import base
 from controlplane.monitoring import probe
 from controlplane.runtime import connections, files
-from controlplane.runtime.children import end_forks_with_their_parents
+from controlplane.runtime.children import end_forks_with_their_parents, how_it_ended
 from controlplane.runtime.pacing import PacedTask
 
 # For each worker's passes, beside the worker's own.
@@ -62,8 +62,7 @@ def _end_with(sentinel: BaseProcess) -> None:
     sentinel.join()
     status = sentinel.exitcode
     if status and status != -signal.SIGTERM:
-        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        raise Unavailable(f"The process that runs the workers {how}. Start `qcluster` again.")
+        raise Unavailable(f"The process that runs the workers {how_it_ended(status)}. Start `qcluster` again.")
 
 
 def _stop_on_signal(stop: Callable[[], None]) -> None:

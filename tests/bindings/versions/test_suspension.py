@@ -6,6 +6,12 @@ from tests.support.product import binding
 from tests.support.pull_secrets import DOCKER_CONFIG_JSON, data_for
 
 
+def put_in(scene, number, **login):
+    """Writes the login into the Secret, behind Pullplane's back."""
+    data = data_for({scene.login.server: scene.credentials(number) | login}, DOCKER_CONFIG_JSON)
+    scene.kube.patch_secret(scene.here, "pull", {"data": data})
+
+
 def test_a_revocation_whose_write_failed_is_tried_again_for_a_suspended_binding(single):
     scene = single
     scene.begin()
@@ -26,8 +32,7 @@ def test_a_revoked_login_that_is_put_back_in_a_suspended_bindings_secret_leaves_
     scene("revoke", 1)
     assert scene.settle() == [2]
 
-    data = data_for({scene.login.server: scene.credentials(1)}, DOCKER_CONFIG_JSON)
-    scene.kube.patch_secret(scene.here, "pull", {"data": data})
+    put_in(scene, 1)
 
     assert "revoked already" in scene("revoke", 1)
 
@@ -38,8 +43,7 @@ def test_a_revocation_reaches_a_write_that_was_never_recorded(single):
     scene = single
     scene.begin()
     scene.give(2)
-    data = data_for({scene.login.server: scene.credentials(2)}, DOCKER_CONFIG_JSON)
-    scene.kube.patch_secret(scene.here, "pull", {"data": data})
+    put_in(scene, 2)
     scene.pullplane.apply(binding(scene.kube, suspended=True))
     scene.give(3)
 
@@ -61,13 +65,6 @@ def test_a_revocation_leaves_a_suspended_binding_with_another_version_as_it_is(s
     assert "lack the latest changes" in scene.pullplane.status("binding", "pull")["message"]
 
 
-def put_in(scene, number, **login):
-    """By hand, and the scan finds it."""
-    data = data_for({scene.login.server: scene.credentials(number) | login}, DOCKER_CONFIG_JSON)
-    scene.kube.patch_secret(scene.here, "pull", {"data": data})
-    scene.pullplane.run("scan")
-
-
 @pytest.mark.parametrize("kind", ["binding", "cluster"])
 def test_a_login_that_is_put_back_during_a_suspension_is_not_safe_to_end(single, kind):
     scene, record = single, binding(single.kube) if kind == "binding" else single.clusters["main"]
@@ -76,6 +73,7 @@ def test_a_login_that_is_put_back_during_a_suspension_is_not_safe_to_end(single,
     scene.settle()
     scene.pullplane.apply(record | {"suspended": True})
     put_in(scene, 1)
+    scene.pullplane.run("scan")
 
     assert "not yet safe to end: the last scan found it put back" in scene.pullplane.get("versions")[0]["message"]
     assert ("main" in scene("revoke", 1)) == (kind == "cluster")
@@ -106,6 +104,7 @@ def test_a_revocation_reaches_a_login_that_only_the_scan_has_seen_in_a_suspended
     scene.pullplane.apply(binding(scene.kube, suspended=True))
     scene.give(2)
     put_in(scene, 2, **login)
+    scene.pullplane.run("scan")
     scene.give(3)
 
     scene("revoke", 2)
@@ -119,6 +118,7 @@ def test_a_password_under_another_user_name_is_not_safe_to_end_while_its_repair_
     scene.give(2)
     scene.settle()
     put_in(scene, 1, username="other-9")
+    scene.pullplane.run("scan")
 
     with scene.kube.refuse_writes(scene.here):
         assert scene.settle() == [9]
