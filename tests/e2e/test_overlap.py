@@ -30,7 +30,8 @@ def stored(kube):
     numbers, finished = defaultdict(list), threading.Event()
 
     def note(old, new):
-        if new and new["metadata"]["name"] == kube.prefix:
+        if (old or new)["metadata"]["name"] == kube.prefix:
+            assert new, "A Secret was deleted"
             numbers[new["metadata"]["namespace"]].append(number_in(new))
 
     with ThreadPoolExecutor(1) as pool:

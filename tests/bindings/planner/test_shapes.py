@@ -159,7 +159,7 @@ def argo_data(**values):
         (BASIC, {}, ""),
         (BASIC, {"metadata": {"annotations": {}}}, f"annotate it with tekton.dev/docker-0=https://{HOST}"),
         (BASIC, {"metadata": {"annotations": {}}, "data": BASIC.render(CURRENT)}, ""),
-        (BASIC, {"metadata": {"annotations": GIT}, "data": encoded(password="a token")}, "or change secret_name."),
+        (BASIC, {"metadata": {"annotations": GIT}, "data": encoded(password="a token")}, "holds no login"),
         (BASIC, {"metadata": {"annotations": {"tekton.dev/docker-0": "https://quay.io"}}}, "quay.io would be lost"),
         (BASIC, {"metadata": {"annotations": GIT}}, "Git server would be lost"),
         (ARGO, argo_data(url=HOST), ""),
@@ -177,6 +177,14 @@ def test_adopting_loses_nothing_that_the_secrets_readers_use(shape, found, refus
 
     assert planned.changes == ([] if refusal else ["adopt pull"])
     assert [refusal in problem.message for problem in planned.plan.problems] == ([True] if refusal else [])
+
+
+def test_annotating_is_not_advised_for_a_secret_that_has_no_login():
+    found = secret(owner="", logins=OLD, shape=BASIC, data=encoded(password="a token"))
+
+    (problem,) = plan(binding(shape=BASIC, adopt=True), secrets=[found]).plan.problems
+
+    assert problem.message.endswith("Delete it, or change secret_name.")
 
 
 def test_argo_cds_template_is_adopted_by_a_binding_that_keeps_it_one():
