@@ -44,7 +44,7 @@ class Proof:
 
 
 def prove(registry: Registry, login: Login, before: Registry, other: Login, unsaved: Sequence[Record] = ()) -> Proof:
-    """Each login is sent only to its own record's server. With no scanned workload, nothing is asked or said.
+    """Each login is sent only to its own record's server. With no scanned workload, no registry is asked.
 
     `unsaved` are the records that are to be saved with the Registry, whose `ignore_images` count.
     """
